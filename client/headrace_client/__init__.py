@@ -1,0 +1,1 @@
+"""Each domain's operations, written once for sync, async and pipelined use."""

@@ -1,0 +1,1 @@
+"""The HTTP gateway, its event stream and the console."""

@@ -1,0 +1,1 @@
+"""Headrace: the event backbone of a workflow platform."""

@@ -1,0 +1,1 @@
+"""Kafka settings, topics, positions and the reader of committed events."""

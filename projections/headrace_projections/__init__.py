@@ -1,0 +1,1 @@
+"""PostgreSQL tables folded from events: the projector, queries and replay."""

@@ -1,0 +1,1 @@
+"""The wire contract: commands, events, their Avro codec, keys, errors and limits."""

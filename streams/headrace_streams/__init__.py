@@ -1,0 +1,1 @@
+"""Pure deciders, and the runtime that feeds them from Kafka."""

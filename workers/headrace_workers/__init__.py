@@ -1,0 +1,1 @@
+"""Task workers, node executors and webhook delivery."""
