@@ -1,0 +1,1 @@
+"""The local stack: real Kafka, real PostgreSQL and every role, as processes on loopback."""
