@@ -1,0 +1,64 @@
+"""Every message type, and every schema that any release has written, by fingerprint."""
+
+import importlib
+import json
+import pkgutil
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import fastavro
+from fastavro.schema import fingerprint, to_parsing_canonical_form
+
+import headrace_schemas
+from headrace_schemas.avro import schema_of
+from headrace_schemas.messages import Command, Fact, Record, Reply
+
+SCHEMAS = Path(__file__).parent / "avsc"
+EARLIER_SCHEMAS = SCHEMAS / "earlier"
+MAGIC = b"\xc3\x01"
+PREFIX_BYTES = 10
+
+
+class Layout(NamedTuple):
+    """How one schema's bytes map to today's class."""
+
+    cls: type[Record]
+    prefix: bytes  # Avro's single-object header
+    written: Any
+    current: Any | None  # set where `written` is an earlier schema
+
+
+def prefix_of(schema: Any) -> bytes:
+    return MAGIC + bytes.fromhex(fingerprint(to_parsing_canonical_form(schema), "CRC-64-AVRO"))
+
+
+@cache
+def layout_of(cls: type[Record]) -> Layout:
+    schema = schema_of(cls)
+    return Layout(cls, prefix_of(schema), fastavro.parse_schema(schema), None)
+
+
+def message_types() -> list[type[Record]]:
+    for module in pkgutil.walk_packages(headrace_schemas.__path__, "headrace_schemas."):
+        importlib.import_module(module.name)
+    return [cls for family in (Command, Fact, Reply) for cls in _leaves(family)]
+
+
+def _leaves(base: type[Record]) -> Iterator[type[Record]]:
+    """A class with subclasses only lends them fields."""
+    for cls in base.__subclasses__():
+        yield from _leaves(cls) if cls.__subclasses__() else [cls]
+
+
+@cache
+def layouts() -> dict[bytes, Layout]:
+    by_name = {cls.__name__: layout_of(cls) for cls in message_types()}
+    found = {layout.prefix: layout for layout in by_name.values()}
+    for path in EARLIER_SCHEMAS.glob("*.avsc"):
+        schema = json.loads(path.read_bytes())
+        today, prefix = by_name[schema["name"]], prefix_of(schema)
+        earlier = Layout(today.cls, prefix, fastavro.parse_schema(schema), today.written)
+        found.setdefault(prefix, earlier)
+    return found

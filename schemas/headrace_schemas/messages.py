@@ -1,0 +1,91 @@
+"""The three families of message, and the envelope of an event.
+
+A message's docstring and fields become its Avro schema, so a released class only gains
+fields, each with a default. Its name is its identity, and is unique across domains.
+"""
+
+from datetime import datetime
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+from msgspec import Struct
+
+from headrace_schemas.errors import Code, HeadraceError, Refused, Unavailable
+from headrace_schemas.fields import JsonObject, Name, clean_text, to_datetime
+
+
+class Record(Struct, frozen=True):
+    """An Avro record. On its own, it is a part of a message."""
+
+
+class Command(Record, frozen=True, kw_only=True):
+    """A request to one entity."""
+
+    KIND: ClassVar[str]
+    ID_PARTS: ClassVar[int] = 1  # names in the entity's id, joined by "/"
+    SYSTEM: ClassVar[bool] = False  # whether the entity belongs to no workspace
+    READ_ONLY: ClassVar[bool] = False  # changes nothing, so it needs no receipt
+
+    source: Name = "workflow"
+
+
+class Fact(Record, frozen=True):
+    """The body of an event: what happened, with the values that resulted."""
+
+
+class Reply(Record, frozen=True):
+    """A message that is neither a command nor an event."""
+
+
+class Done(Reply, frozen=True):
+    """The command was accepted and has nothing to report."""
+
+
+class Refusal(Reply, frozen=True):
+    """The command was refused."""
+
+    code: str
+    message: str
+    details: JsonObject
+
+    @classmethod
+    def of(cls, error: HeadraceError) -> Self:
+        return cls(error.code.value, clean_text(error.message), error.details)
+
+    def error(self) -> HeadraceError:
+        code = Code(self.code) if self.code in Code.__members__ else Code.UNSUPPORTED
+        group = Unavailable if code.status in (429, 503) else Refused
+        return group(code, self.message, self.details)
+
+
+F_co = TypeVar("F_co", bound=Fact, covariant=True)
+
+
+class Event(Struct, Generic[F_co], frozen=True, gc=False):
+    """One thing that happened to the entity `workspace`, `kind`, `id`.
+
+    `sequence` counts the entity's events and `number` its partition's, from 1 with no gap.
+    `command_id` is the caller's command that led here, through any follow-ups.
+    """
+
+    workspace: str
+    kind: str
+    id: str
+    sequence: int
+    number: int
+    command_id: str
+    source: str
+    time_us: int
+    body: F_co
+
+    @property
+    def time(self) -> datetime:
+        """The log's time of the decision."""
+        return to_datetime(self.time_us)
+
+    @property
+    def type(self) -> str:
+        """The name of the body's Avro record, such as `BlockUpdated`."""
+        return self.body.__class__.__name__
+
+
+AnyEvent = Event[Any]

@@ -1,0 +1,94 @@
+"""Headers, command ids and the messages of the runtime itself, which belong to no domain."""
+
+import os
+import re
+import time
+
+from headrace_schemas.fields import SECOND
+from headrace_schemas.messages import Command, Reply
+
+ID_HEADER = "id"
+REPLY_HEADER = "reply"  # "<partition of the replies topic>:<client>"
+CLIENT_HEADER = "client"
+KIND_HEADER = "kind"
+FOLLOW_UP_HEADER = "follow-up"  # the sender's `now`, in decimal microseconds
+TRACE_HEADER = "traceparent"
+
+GENERATED_ID_WINDOW_US = 600 * SECOND
+GENERATED_ID_PREFIX = "auto-"
+_GENERATED_ID = re.compile(r"auto-([0-9a-f]{11})-[0-9a-f]{20}")
+
+
+def new_command_id() -> str:
+    return f"auto-{time.time_ns() // 1_000_000:011x}-{os.urandom(10).hex()}"
+
+
+def generated_at_us(command_id: str) -> int | None:
+    """When a client generated this id; None for a caller's own idempotency key."""
+    found = _GENERATED_ID.fullmatch(command_id)
+    return int(found[1], 16) * 1000 if found else None
+
+
+class PartitionCommand(Command, frozen=True):
+    KIND = "partition"
+    SYSTEM = True
+    READ_ONLY = True
+
+
+class Tick(PartitionCommand, frozen=True):
+    """Brings the log's time to an idle partition, so that its timers fire."""
+
+
+class Barrier(PartitionCommand, frozen=True):
+    """Asks for the number of the last event that the partition decided."""
+
+
+class BarrierReached(Reply, frozen=True):
+    """Every write answered before the barrier is among the events up to `number`."""
+
+    number: int
+
+
+class Answer(Reply, frozen=True):
+    """One command's reply: an event, a `Refusal` or another reply, single-object encoded."""
+
+    command_id: str
+    message: bytes
+
+
+class Answers(Reply, frozen=True):
+    """A record of the replies topic: answers for the client that its header names."""
+
+    answers: list[Answer]
+
+
+class Checkpoint(Reply, frozen=True):
+    """How far a partition has been decided. It commits with the events that it covers.
+
+    The last snapshot holds the state after event `snapshot_number`, and the events after it
+    start at `snapshot_offset`. While `ahead` is set, answers may have been given for commands
+    past `command_offset`, so only the same `rules` may decide those.
+    """
+
+    command_offset: int = 0
+    now: int = 0
+    event_number: int = 0
+    snapshot_number: int = 0
+    snapshot_offset: int = 0
+    rules: int = 0
+    release: str = ""
+    ahead: bool = False
+
+
+class DeadLetter(Reply, frozen=True):
+    """A command that could not be read or decided, cut to fit if it was too large."""
+
+    partition: int
+    offset: int
+    time_us: int
+    code: str
+    message: str
+    command_id: str
+    key: bytes
+    value: bytes
+    cut: bool

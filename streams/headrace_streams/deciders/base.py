@@ -1,0 +1,170 @@
+"""What a decider is, and the decision that it fills in.
+
+An entity's state is a root row and any number of named parts. All of it follows from the
+entity's events through `evolve`, so that the events alone can rebuild it.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from enum import Enum
+from hashlib import blake2b
+from types import MappingProxyType
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
+
+from msgspec import Struct
+
+from headrace_schemas.keys import Key
+from headrace_schemas.messages import AnyEvent, Command, Event, Fact, Reply
+from headrace_schemas.settings import Settings
+
+
+class Row(Struct, frozen=True, tag=True, array_like=True):
+    """A piece of state. Never change one in place, nor a list or dict inside it.
+
+    Snapshots store rows as JSON arrays under their class name, so a released row keeps its
+    name and only gains fields at the end, with defaults.
+    """
+
+    def due(self) -> int | None:
+        """The log's time at which the decider must be woken for this row."""
+        return None
+
+
+R = TypeVar("R", bound=Row)
+P = TypeVar("P", bound=Row)
+
+Changes = Mapping[str, Row | None]
+"""Parts by name; None deletes one."""
+
+NO_CHANGES: Changes = MappingProxyType({})
+ROOT = ""
+
+
+class Parked(Enum):
+    PARKED = "parked"
+
+
+PARKED = Parked.PARKED
+"""The caller goes on waiting, until a later decision calls `answer` with its command id."""
+
+Verdict = Reply | AnyEvent | Parked | None
+"""A reply, an event that `emit` or `version` returned, `PARKED`, or None for plain `Done`."""
+
+
+class Parts(Protocol):
+    def part(self, name: str, cls: type[P]) -> P | None: ...
+
+
+class Surroundings(Protocol):
+    """What the runtime lends to a decision."""
+
+    log_id: str
+
+    def part(self, key: Key, name: str) -> Row | None: ...
+    def settings(self) -> Settings: ...
+    def version(self, key: Key, version: int) -> AnyEvent: ...
+    def waited_us(self) -> int: ...
+
+
+class Decider(ABC, Generic[R]):
+    """The rules of one kind of entity."""
+
+    kind: ClassVar[str]
+    rows: ClassVar[tuple[type[Row], ...]]  # every class of root and part
+    answers_early: ClassVar[bool] = False  # whether a reply may go out before its commit
+
+    @abstractmethod
+    def decide(self, decision: "Decision[R]", command: Any) -> Verdict:
+        """Raising `Refused` or `Unavailable` drops the whole decision and tells the caller.
+
+        To refuse and yet keep events, return a `Refusal`. Any other exception is a bug: the
+        command becomes a dead letter. So does a follow-up that is refused.
+        """
+
+    @abstractmethod
+    def evolve(self, root: R | None, parts: Parts, event: AnyEvent) -> tuple[R | None, Changes]:
+        """The state after `event`, from nothing but the arguments."""
+
+    def wake(self, decision: "Decision[R]", part: str) -> None:
+        """The row `part` (or `ROOT`) is due. Afterwards it must be gone or due after `now`."""
+        raise NotImplementedError(f"a {self.kind} has no timers")
+
+    def version_of(self, event: AnyEvent) -> int | None:
+        """The version that `event` made, counting from 1 with no gap, for `Decision.version`."""
+        return None
+
+
+class Decision(Generic[R]):
+    """Scratch space for one command. Nothing in it is seen by others unless `decide` returns."""
+
+    def __init__(
+        self,
+        decider: Decider[R],
+        surroundings: Surroundings,
+        key: Key,
+        root: R | None,
+        sequence: int,
+        number: int,
+        now: int,
+        command_id: str,
+        source: str,
+    ) -> None:
+        self._decider, self._surroundings = decider, surroundings
+        self.key, self.root, self.sequence, self._number = key, root, sequence, number
+        self.now, self.command_id, self.source = now, command_id, source
+        self.events: list[AnyEvent] = []
+        self.changes: dict[str, Row | None] = {}
+        self.follow_ups: list[tuple[Key | None, Command]] = []
+        self.answers: list[tuple[str, Reply | AnyEvent]] = []
+
+    def part(self, name: str, cls: type[P]) -> P | None:
+        changes = self.changes
+        row = changes[name] if name in changes else self._surroundings.part(self.key, name)
+        assert row is None or isinstance(row, cls), f"part {name} is no {cls.__name__}"
+        return row
+
+    def emit(self, body: Fact) -> AnyEvent:
+        """Records an event. `root` and `part` show its effect at once."""
+        self.sequence += 1
+        self._number += 1
+        event = Event(
+            *self.key, self.sequence, self._number, self.command_id, self.source, self.now, body
+        )
+        self.root, changes = self._decider.evolve(self.root, self, event)
+        self.changes.update(changes)
+        self.events.append(event)
+        return event
+
+    def follow_up(self, key: Key, command: Command) -> None:
+        """Sends a command exactly once. Those from one entity to another keep their order."""
+        self.follow_ups.append((key, command))
+
+    def broadcast(self, command: Command) -> None:
+        """Sends a follow-up to each partition's own entity of the command's kind."""
+        self.follow_ups.append((None, command))
+
+    def answer(self, command_id: str, reply: Reply | AnyEvent) -> None:
+        """Replies to a command that this entity parked."""
+        self.answers.append((command_id, reply))
+
+    @property
+    def settings(self) -> Settings:
+        return self._surroundings.settings()
+
+    @property
+    def log_id(self) -> str:
+        """Differs after a restore."""
+        return self._surroundings.log_id
+
+    def version(self, version: int) -> AnyEvent:
+        """The event of an earlier decision that made `version`, which must exist."""
+        return self._surroundings.version(self.key, version)
+
+    def waited_us(self) -> int:
+        """How long the command lay in the log. It reads a clock, so replies await the commit."""
+        return self._surroundings.waited_us()
+
+    def digest(self, label: str) -> bytes:
+        """16 bytes for ids and jitter, unique to the entity, its last event and `label`."""
+        seed = f"\0{self.sequence}\0{self.now}\0{label}".encode()
+        return blake2b(self.key.encode() + seed, digest_size=16).digest()
