@@ -29,8 +29,9 @@ class Child:
         self.directory = directory.absolute()
         self.name = name
         self.log = self.directory / "logs" / f"{name}.log"
-        self._record = self.directory / "run" / f"{name}.json"
+        self.record = self.directory / "run" / f"{name}.json"
         self._popen: subprocess.Popen[bytes] | None = None
+        self._known: psutil.Process | None = None
         self._log_start = 0
 
     @property
@@ -66,14 +67,15 @@ class Child:
         try:
             code = self._popen.wait(timeout)
         except subprocess.TimeoutExpired:
-            raise self.failure(f"was not set up after {timeout:g} s") from None
+            raise self.failure(f"did not finish in {timeout:g} s") from None
         finally:
             self.kill()
         if code:
-            raise self.failure("could not be set up")
+            raise self.failure("failed")
 
     def remember(self, pid: int) -> None:
-        files.write(self._record, {"pid": pid, "started": _started(psutil.Process(pid))})
+        self._known = psutil.Process(pid)
+        files.write(self.record, {"pid": pid, "started": _started(self._known)})
 
     def wait_ready(self, timeout: float = 120) -> None:
         """Wait for the ready line, and raise `Unavailable` if the process ends or time is up."""
@@ -133,11 +135,14 @@ class Child:
     def _process(self) -> psutil.Process | None:
         if self._popen:
             self._popen.poll()  # reaps it
-        if record := files.read(self._record):
+        if self._known and _alive(self._known):
+            return self._known  # even if its directory has been deleted since
+        if record := files.read(self.record):
             with contextlib.suppress(psutil.NoSuchProcess):
                 process = psutil.Process(record["pid"])
                 # After a crash or a reboot, the id may belong to a stranger.
                 if _started(process) == record["started"] and _alive(process):
+                    self._known = process
                     return process
         return None
 

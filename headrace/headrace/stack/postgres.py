@@ -53,6 +53,9 @@ class Postgres(Child):
         files.write(self.home / "server.json", {"port": self.port, "password": self.password})
         if not data.exists():
             self._initialize(programs).rename(data)
+        # The server would believe a crashed run's lock if its pid were reused or not yet reaped.
+        # Its shared memory still keeps a second server off the data.
+        (data / "postmaster.pid").unlink(missing_ok=True)
         settings = {
             "listen_addresses": LOOPBACK,
             "port": self.port,

@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench chaos
+
+demo: .venv/.installed
+	$(BIN)/headrace demo
+
+test: .venv/.installed-dev
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.installed-dev
+	$(BIN)/python -m benchmarks $(ARGS)
+
+chaos: .venv/.installed-dev
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+# Debian and Ubuntu ship venv without pip. There, the system's pip installs one.
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Headrace needs Python 3.11 or later: name one with make PYTHON=python3.12")'
+	$(PYTHON) -m venv --without-pip .venv
+	@$(BIN)/python -m ensurepip --default-pip >/dev/null 2>&1 \
+		|| $(PYTHON) -m pip --python $(BIN)/python install --quiet pip \
+		|| { echo "This Python has no pip: install its venv package (python3-venv)." >&2; exit 1; }
+
+# requirements.txt pins the versions, and pyproject.toml says which packages are needed.
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --compile --constraint requirements.txt
+
+.venv/.installed: pyproject.toml requirements.txt | $(BIN)/pip
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/.installed-dev: pyproject.toml requirements.txt | $(BIN)/pip
+	$(INSTALL) --editable '.[dev]'
+	@touch $@ .venv/.installed

@@ -1,0 +1,95 @@
+"""What a stack consists of: its servers, its roles and the variables that join them."""
+
+import os
+import secrets
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from headrace.stack import files
+from headrace.stack.child import Child
+from headrace.stack.kafka import Broker
+from headrace.stack.ports import LOOPBACK, keep_or_move
+from headrace.stack.postgres import Postgres
+from headrace_log.config import Config
+from headrace_schemas.environment import STACK_VARIABLES, variable
+
+ROLES: tuple[str, ...] = ("processor", "projector")
+
+
+class Program(Child):
+    """`python -m ARGUMENTS`, in the stack's directory and pointed at its servers."""
+
+    def __init__(self, stack: "Stack", name: str, *arguments: str) -> None:
+        super().__init__(stack.directory, name)
+        self._stack = stack
+        self._command = [sys.executable, "-P", "-u", "-m", *arguments]
+
+    def start(self, *, wait: bool = False) -> None:
+        """Start the program. With `wait`, run it to its end and raise if it fails."""
+        launch = self.run if wait else self.spawn
+        launch(self._command, cwd=self.directory, env=self._stack.environment(self.name))
+
+
+class Stack:
+    """The processes of one directory. Making this object starts and writes nothing."""
+
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory.expanduser().resolve()
+        self.variables_file = self.directory / STACK_VARIABLES
+        self._saved_file = self.directory / "stack.json"
+        self._saved: dict[str, Any] = files.read(self._saved_file)
+        self.broker = Broker(self.directory)
+        self.postgres = Postgres(self.directory)
+        self.roles = [Program(self, role, "headrace", role) for role in ROLES]
+        self.setup = Program(self, "setup", "headrace", "setup")
+        self.status = Program(self, "status", "headrace", "status", "--wait", "90")
+        self.supervisor = Program(self, "supervisor", "headrace.stack.supervisor")
+
+    def prepare(self) -> list[tuple[int, int]]:
+        """Make the secrets and choose the ports. Returns each taken port with its replacement."""
+        before = self._ports()
+        self.broker.leave_taken_ports()
+        self.postgres.leave_taken_ports()
+        self._saved["gateway_port"] = keep_or_move(self._saved.get("gateway_port", 0))
+        self._saved.setdefault("master_key", secrets.token_urlsafe(32))
+        files.write(self._saved_file, self._saved)
+        return [
+            (old, new) for old, new in zip(before, self._ports(), strict=True) if 0 < old != new
+        ]
+
+    def variables(self) -> dict[str, str]:
+        """What a client, a command or one more role needs to use this stack."""
+        variables = {
+            "HEADRACE_KAFKA": self.broker.address,
+            "HEADRACE_DATABASE_URL": self.postgres.url,
+            "HEADRACE_PARTITIONS": "4",
+            "HEADRACE_REPLICAS": "1",
+            "HEADRACE_MASTER_KEY": self._saved["master_key"],
+        }
+        if "gateway" in ROLES:
+            variables["HEADRACE_URL"] = f"http://{LOOPBACK}:{self._saved['gateway_port']}"
+        return variables
+
+    def environment(self, role: str) -> dict[str, str]:
+        # The caller's shell may describe another cluster, with its own prefix and credentials.
+        foreign = {variable(field) for field in Config.__struct_fields__}
+        return {
+            **{name: value for name, value in os.environ.items() if name not in foreign},
+            **self.variables(),
+            "HEADRACE_STATE_DIR": str(self.directory / "state"),
+            "HEADRACE_ALLOW_ADDRESSES": "127.0.0.0/8,::1/128",
+            **{f"HEADRACE_RATE_LIMIT_{x}": "0" for x in ("GLOBAL", "ADDRESS", "KEY", "COSTLY")},
+            **({"HEADRACE_PORT": str(self._saved["gateway_port"])} if role == "gateway" else {}),
+        }
+
+    def stop_members(self) -> None:
+        """Stop all but the supervisor: the roles first, which need the servers to end cleanly."""
+        self.variables_file.unlink(missing_ok=True)
+        with ThreadPoolExecutor() as pool:
+            for group in [*self.roles, self.setup, self.status], [self.broker, self.postgres]:
+                list(pool.map(Child.stop, group))
+
+    def _ports(self) -> tuple[int, ...]:
+        return self.broker.port, self.postgres.port, self._saved.get("gateway_port", 0)

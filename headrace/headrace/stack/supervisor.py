@@ -1,0 +1,75 @@
+"""Keeps the stack of the current directory running, until SIGTERM or the directory's removal."""
+
+import logging
+import os
+import signal
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from headrace.stack.kafka import Broker
+from headrace.stack.layout import Program, Stack
+from headrace.stack.postgres import Postgres
+from headrace_schemas.errors import HeadraceError
+
+ROUND_SECONDS = 0.25
+FIRST_DELAY_SECONDS = 0.5
+LONGEST_DELAY_SECONDS = 30.0
+HEALTHY_SECONDS = 30.0
+
+log = logging.getLogger("headrace.stack")
+
+
+@dataclass
+class Keeper:
+    """Restarts one process: at once after a healthy run, then ever later while it keeps dying."""
+
+    child: Broker | Postgres | Program
+    started_at: float | None = None
+    due_at: float | None = None
+    delay: float = 0.0
+
+    def check(self, now: float) -> None:
+        if self.child.pid is not None:
+            return
+        if self.due_at is None:
+            if self.started_at is None or now - self.started_at >= HEALTHY_SECONDS:
+                self.delay = 0.0
+            else:
+                self.delay = min(max(2 * self.delay, FIRST_DELAY_SECONDS), LONGEST_DELAY_SECONDS)
+            self.due_at = now + self.delay
+            if (code := self.child.exit_code) is not None:
+                log.warning(
+                    "%s ended with status %d; see %s", self.child.name, code, self.child.log
+                )
+        if now >= self.due_at:
+            self.started_at, self.due_at = now, None
+            log.info("starting %s", self.child.name)
+            try:
+                self.child.start(wait=False)
+            except (HeadraceError, OSError) as error:
+                log.error("could not start %s: %s", self.child.name, error)
+
+
+def supervise(stack: Stack) -> None:
+    signals = []
+    for number in signal.SIGTERM, signal.SIGINT:
+        signal.signal(number, lambda number, _: signals.append(number))
+    stack.supervisor.remember(os.getpid())
+    members: list[Broker | Postgres | Program] = [stack.broker, stack.postgres, *stack.roles]
+    keepers = [Keeper(member) for member in members]
+    try:
+        while not signals and stack.supervisor.record.exists():
+            for keeper in keepers:
+                keeper.check(time.monotonic())
+            for child in *members, stack.setup, stack.status, stack.supervisor:
+                child.trim_log()
+            time.sleep(ROUND_SECONDS)
+    finally:
+        log.info("stopping")
+        stack.stop_members()
+
+
+if __name__ == "__main__":
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
+    supervise(Stack(Path.cwd()))
