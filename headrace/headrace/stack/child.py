@@ -75,7 +75,8 @@ class Child:
 
     def remember(self, pid: int) -> None:
         self._known = psutil.Process(pid)
-        files.write(self.record, {"pid": pid, "started": _started(self._known)})
+        folder = self.directory.stat().st_ino
+        files.write(self.record, {"pid": pid, "started": _started(self._known), "folder": folder})
 
     def wait_ready(self, timeout: float = 120) -> None:
         """Wait for the ready line, and raise `Unavailable` if the process ends or time is up."""
@@ -137,7 +138,9 @@ class Child:
             self._popen.poll()  # reaps it
         if self._known and _alive(self._known):
             return self._known  # even if its directory has been deleted since
-        if record := files.read(self.record):
+        record = files.read(self.record)
+        # The records in a copy of a directory name the original's processes.
+        if record and record.get("folder") == self.directory.stat().st_ino:
             with contextlib.suppress(psutil.NoSuchProcess):
                 process = psutil.Process(record["pid"])
                 # After a crash or a reboot, the id may belong to a stranger.

@@ -1,0 +1,96 @@
+# Headrace on one host. It needs two secrets, from the environment or a `.env` file:
+#
+#   printf 'POSTGRES_PASSWORD=%s\nHEADRACE_MASTER_KEY=%s\n' \
+#     "$(openssl rand -hex 16)" "$(openssl rand -hex 32)" > .env
+#   docker compose up --build --scale processor=2
+name: headrace
+
+x-role: &role
+  build: .
+  init: true
+  restart: unless-stopped
+  stop_grace_period: 30s
+  environment:
+    HEADRACE_KAFKA: kafka:19092
+    HEADRACE_DATABASE_URL: postgresql://headrace:${POSTGRES_PASSWORD:?see the top of docker-compose.yml}@postgres:5432/headrace
+    HEADRACE_MASTER_KEY: ${HEADRACE_MASTER_KEY:?see the top of docker-compose.yml}
+    HEADRACE_PARTITIONS: 4
+    HEADRACE_REPLICAS: 1
+  depends_on:
+    setup:
+      condition: service_completed_successfully
+
+services:
+  kafka:
+    image: apache/kafka:4.3.1
+    restart: unless-stopped
+    ports:
+      - 127.0.0.1:9092:9092
+    volumes:
+      - kafka:/var/lib/kafka/data
+    environment:
+      KAFKA_NODE_ID: 1
+      KAFKA_PROCESS_ROLES: broker,controller
+      KAFKA_CONTROLLER_QUORUM_VOTERS: 1@localhost:9093
+      KAFKA_CONTROLLER_LISTENER_NAMES: CONTROLLER
+      KAFKA_INTER_BROKER_LISTENER_NAME: BROKER
+      KAFKA_LISTENERS: BROKER://:19092,HOST://:9092,CONTROLLER://:9093
+      KAFKA_ADVERTISED_LISTENERS: BROKER://kafka:19092,HOST://127.0.0.1:9092
+      KAFKA_LISTENER_SECURITY_PROTOCOL_MAP: BROKER:PLAINTEXT,HOST:PLAINTEXT,CONTROLLER:PLAINTEXT
+      KAFKA_LOG_DIRS: /var/lib/kafka/data
+      KAFKA_AUTO_CREATE_TOPICS_ENABLE: "false"
+      KAFKA_MESSAGE_MAX_BYTES: 16777216
+      KAFKA_REPLICA_FETCH_MAX_BYTES: 16777216
+      KAFKA_LOG_FLUSH_INTERVAL_MESSAGES: 1 # a lone broker has no replica to rely on
+      KAFKA_GROUP_INITIAL_REBALANCE_DELAY_MS: 0
+      KAFKA_GROUP_MIN_SESSION_TIMEOUT_MS: 1000
+      KAFKA_TRANSACTION_ABORT_TIMED_OUT_TRANSACTION_CLEANUP_INTERVAL_MS: 1000
+      KAFKA_OFFSETS_TOPIC_NUM_PARTITIONS: 2
+      KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: 1
+      KAFKA_TRANSACTION_STATE_LOG_NUM_PARTITIONS: 2
+      KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR: 1
+      KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: 1
+    healthcheck:
+      test: [CMD, /opt/kafka/bin/kafka-cluster.sh, cluster-id, --bootstrap-server, "localhost:19092"]
+      interval: 15s
+      timeout: 15s
+      start_period: 60s
+
+  postgres:
+    image: postgres:18
+    restart: unless-stopped
+    shm_size: 256mb
+    ports:
+      - 127.0.0.1:5432:5432
+    volumes:
+      - postgres:/var/lib/postgresql
+    environment:
+      POSTGRES_USER: headrace
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?see the top of docker-compose.yml}
+    healthcheck:
+      # Over TCP, since the image's first start runs a passing server on the socket alone.
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=headrace]
+      interval: 5s
+      start_period: 30s
+
+  setup:
+    <<: *role
+    command: [setup]
+    restart: "no"
+    depends_on:
+      kafka:
+        condition: service_healthy
+      postgres:
+        condition: service_healthy
+
+  processor:
+    <<: *role
+    command: [processor]
+
+  projector:
+    <<: *role
+    command: [projector]
+
+volumes:
+  kafka:
+  postgres:
