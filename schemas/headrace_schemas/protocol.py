@@ -9,13 +9,13 @@ from headrace_schemas.messages import Command, Reply
 
 ID_HEADER = "id"
 REPLY_HEADER = "reply"  # "<partition of the replies topic>:<client>"
+TAG_HEADER = "tag"  # comes back with the answer; the command's id by default
 CLIENT_HEADER = "client"
 KIND_HEADER = "kind"
 FOLLOW_UP_HEADER = "follow-up"  # the sender's `now`, in decimal microseconds
 TRACE_HEADER = "traceparent"
 
 GENERATED_ID_WINDOW_US = 600 * SECOND
-GENERATED_ID_PREFIX = "auto-"
 _GENERATED_ID = re.compile(r"auto-([0-9a-f]{11})-[0-9a-f]{20}")
 
 
@@ -52,7 +52,7 @@ class BarrierReached(Reply, frozen=True):
 class Answer(Reply, frozen=True):
     """One command's reply: an event, a `Refusal` or another reply, single-object encoded."""
 
-    command_id: str
+    tag: str
     message: bytes
 
 

@@ -1,0 +1,222 @@
+"""The clients: the same operations, called directly, awaited or pipelined."""
+
+import asyncio
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self
+
+from headrace_client import steps
+from headrace_client.operations import Async, Context, M, Piped, Sync
+from headrace_client.pipelining import Window
+from headrace_client.session import Session
+from headrace_log.config import load_config
+from headrace_schemas.errors import invalid
+from headrace_schemas.fields import check_name
+
+if TYPE_CHECKING:
+    from headrace_client.admin import Admin
+    from headrace_client.batches import Batches
+    from headrace_client.blocks import Blocks
+    from headrace_client.events import Events
+    from headrace_client.ids import Ids
+    from headrace_client.keys import Keys
+    from headrace_client.leases import Leases
+    from headrace_client.processes import Processes
+    from headrace_client.tasks import Tasks
+    from headrace_client.wallets import Wallets
+    from headrace_client.webhooks import Webhooks
+    from headrace_client.workflows import Workflows
+
+MAX_TIMEOUT_SECONDS = 240  # with the longest wait, still inside the life of a generated id
+
+
+class _Domains(Generic[M]):
+    _context: Context
+
+    @property
+    def workspace(self) -> str:
+        return self._context.workspace
+
+    def using(
+        self,
+        *,
+        workspace: str | None = None,
+        source: str | None = None,
+        timeout_seconds: float | None = None,
+        traceparent: str | None = None,
+    ) -> Self:
+        """A cheap view with other options. It shares the connections, and closes with them.
+
+        `traceparent` is a W3C trace context, which the commands pass on to their events.
+        """
+        context = self._context
+        view = object.__new__(type(self))
+        view._context = _checked(
+            Context(
+                context.session,
+                context.workspace if workspace is None else workspace,
+                context.source if source is None else source,
+                context.timeout_seconds if timeout_seconds is None else timeout_seconds,
+                context.traceparent if traceparent is None else traceparent,
+                context.drive,
+            )
+        )
+        return view
+
+    @cached_property
+    def blocks(self) -> "Blocks[M]":
+        from headrace_client.blocks import Blocks
+
+        return Blocks(self._context)
+
+    @cached_property
+    def ids(self) -> "Ids[M]":
+        from headrace_client.ids import Ids
+
+        return Ids(self._context)
+
+    @cached_property
+    def leases(self) -> "Leases[M]":
+        from headrace_client.leases import Leases
+
+        return Leases(self._context)
+
+    @cached_property
+    def wallets(self) -> "Wallets[M]":
+        from headrace_client.wallets import Wallets
+
+        return Wallets(self._context)
+
+    @cached_property
+    def batches(self) -> "Batches[M]":
+        from headrace_client.batches import Batches
+
+        return Batches(self._context)
+
+    @cached_property
+    def tasks(self) -> "Tasks[M]":
+        from headrace_client.tasks import Tasks
+
+        return Tasks(self._context)
+
+    @cached_property
+    def webhooks(self) -> "Webhooks[M]":
+        from headrace_client.webhooks import Webhooks
+
+        return Webhooks(self._context)
+
+    @cached_property
+    def workflows(self) -> "Workflows[M]":
+        from headrace_client.workflows import Workflows
+
+        return Workflows(self._context)
+
+    @cached_property
+    def processes(self) -> "Processes[M]":
+        from headrace_client.processes import Processes
+
+        return Processes(self._context)
+
+    @cached_property
+    def keys(self) -> "Keys[M]":
+        from headrace_client.keys import Keys
+
+        return Keys(self._context)
+
+    @cached_property
+    def events(self) -> "Events[M]":
+        from headrace_client.events import Events
+
+        return Events(self._context)
+
+    @cached_property
+    def admin(self) -> "Admin[M]":
+        from headrace_client.admin import Admin
+
+        return Admin(self._context)
+
+
+def _checked(context: Context) -> Context:
+    check_name(context.workspace, "the workspace")
+    check_name(context.source, "the source")
+    if not 0 < context.timeout_seconds <= MAX_TIMEOUT_SECONDS:
+        raise invalid(f"timeout_seconds must be above 0 and at most {MAX_TIMEOUT_SECONDS}")
+    return context
+
+
+class _Connected(_Domains[M]):
+    _drive: ClassVar[Callable[[steps.Steps[Any]], Any]]
+
+    def __init__(
+        self,
+        *,
+        workspace: str = "default",
+        source: str = "workflow",
+        timeout_seconds: float = 30,
+        kafka: str | None = None,
+        database_url: str | None = None,
+        prefix: str | None = None,
+    ) -> None:
+        """Addresses default to the `HEADRACE_*` variables, and then to the local stack.
+
+        It connects on first use. `timeout_seconds` bounds the wait for each reply.
+        """
+        session = Session(load_config(kafka=kafka, database_url=database_url, prefix=prefix))
+        context = Context(session, workspace, source, timeout_seconds, None, type(self)._drive)
+        self._context = _checked(context)
+
+
+class Pipeline(_Domains[Piped]):
+    """Operations return a future at once, and wait only while the pipeline is full.
+
+    Leaving the `with` block waits for them all, and raises the first failure that nobody read.
+    """
+
+    def __init__(self, context: Context, max_in_flight: int) -> None:
+        self._window = Window(max_in_flight)
+        self._context = context._replace(drive=self._window.drive)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        self._window.drain()
+        if failure is None:
+            self._window.raise_unseen()
+
+
+class Client(_Connected[Sync]):
+    """Headrace from plain code. Safe across threads and forks, and inside a running event loop.
+
+    Operations raise `Refused`, `Unavailable` or `OutcomeUnknown`.
+    """
+
+    _drive = steps.run
+
+    def pipeline(self, *, max_in_flight: int = 1000) -> Pipeline:
+        """Sends commands without waiting for each reply."""
+        return Pipeline(self._context, max_in_flight)
+
+    def close(self) -> None:
+        self._context.session.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class AsyncClient(_Connected[Async]):
+    """`Client` for asyncio: the same operations, awaited. Use `asyncio.gather` to pipeline."""
+
+    _drive = steps.run_async
+
+    async def close(self) -> None:
+        await asyncio.to_thread(self._context.session.close)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()

@@ -1,0 +1,119 @@
+"""Lets each operation be written once, and be called directly, awaited or pipelined."""
+
+import functools
+from collections.abc import Callable, Coroutine, Sequence
+from concurrent.futures import Future
+from types import MethodType
+from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, TypeVar, overload
+
+from headrace_client.session import Session
+from headrace_client.steps import Call, Send, Steps
+from headrace_log.partitioning import partition_of
+from headrace_producers.barriers import READ_SECONDS
+from headrace_projections import queries
+from headrace_projections.projection import Projection
+from headrace_projections.queries import Snapshot
+from headrace_schemas.errors import invalid
+from headrace_schemas.keys import Key
+from headrace_schemas.messages import Command
+from headrace_schemas.pages import Consistency
+
+
+class Sync:
+    """Operations return their result."""
+
+
+class Async:
+    """Operations return a coroutine."""
+
+
+class Piped:
+    """Operations return a future."""
+
+
+M = TypeVar("M")
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Context(NamedTuple):
+    """One view of a session: who writes, where, and how results come back."""
+
+    session: Session
+    workspace: str
+    source: str
+    timeout_seconds: float
+    traceparent: str | None
+    drive: Callable[[Steps[Any]], Any]
+
+
+class Domain(Generic[M]):
+    """A group of operations. `M` is `Sync`, `Async` or `Piped`."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._workspace, self._source = context.workspace, context.source
+
+    def _send(
+        self,
+        key: Key,
+        command: Command,
+        *,
+        idempotency_key: str | None = None,
+        wait_seconds: float = 0,
+    ) -> Send:
+        """`wait_seconds` is how long the decider may park the command."""
+        context = self._context
+        timeout = context.timeout_seconds + wait_seconds
+        return Send(context.session, key, command, timeout, idempotency_key, context.traceparent)
+
+    def _call(self, function: Callable[[], R]) -> Steps[R]:
+        result: R = yield Call(self._context.session, function)
+        return result
+
+    def _read(
+        self,
+        projection: Projection,
+        query: Callable[[Snapshot], R],
+        consistency: Consistency,
+        keys: Sequence[Key] | None = None,
+    ) -> Steps[R]:
+        """Runs `query` once earlier writes to `keys` (by default, to anything) are projected."""
+        if consistency not in ("strong", "eventual"):
+            raise invalid(f"consistency is 'strong' or 'eventual', not {consistency!r}")
+        session = self._context.session
+
+        def read() -> R:
+            log_id, numbers = None, {}
+            if consistency == "strong":
+                log_id, count = session.sender.log
+                owners = {partition_of(key.encode(), count) for key in keys or ()}
+                numbers = session.barriers.numbers(owners or range(count))
+            wait: Any = {"log_id": log_id, "numbers": numbers, "seconds": READ_SECONDS}
+            return queries.read(session.database, projection, query, **wait)
+
+        return self._call(read)
+
+
+class operation(Generic[P, R]):
+    """Turns a generator of steps into a method whose result follows the domain's mode."""
+
+    def __init__(self, steps: Callable[Concatenate[Any, P], Steps[R]]) -> None:
+        @functools.wraps(steps)
+        def method(domain: Domain[Any], /, *args: P.args, **kwargs: P.kwargs) -> Any:
+            return domain._context.drive(steps(domain, *args, **kwargs))
+
+        self._method, self.__doc__ = method, steps.__doc__
+
+    @overload
+    def __get__(self, domain: Domain[Sync], owner: Any = None) -> Callable[P, R]: ...
+    @overload
+    def __get__(
+        self, domain: Domain[Async], owner: Any = None
+    ) -> Callable[P, Coroutine[Any, Any, R]]: ...
+    @overload
+    def __get__(self, domain: Domain[Piped], owner: Any = None) -> Callable[P, Future[R]]: ...
+    @overload
+    def __get__(self, domain: None, owner: Any = None) -> Callable[..., Any]: ...
+    def __get__(self, domain: Any, owner: Any = None) -> Any:
+        return self._method if domain is None else MethodType(self._method, domain)

@@ -1,0 +1,115 @@
+"""The health of a whole deployment, read from Kafka and PostgreSQL themselves."""
+
+import re
+from collections import Counter
+
+import msgspec
+from confluent_kafka import KafkaException
+from confluent_kafka.admin import AdminClient
+
+from headrace_client.session import Session
+from headrace_log.checkpoints import last_checkpoint
+from headrace_log.config import Config
+from headrace_log.scanner import Scanner
+from headrace_log.topics import Topic, unreachable
+from headrace_projections.generations import STATUS_VIEW
+from headrace_projections.projection import VIEWS_SCHEMA
+from headrace_schemas.errors import HeadraceError
+
+_COUNTED = 200  # up to here records are counted, as the offsets may be transaction markers
+_GROUPS = {"processors": "processor", "projectors": "projector"}
+
+
+class Member(msgspec.Struct, frozen=True):
+    role: str
+    host: str
+    partitions: list[int]
+
+
+class PartitionStatus(msgspec.Struct, frozen=True):
+    """`lag` is commands not yet decided; `projection_lag`, events that some projection lacks."""
+
+    partition: int
+    events: int
+    lag: int
+    projection_lag: int | None
+    dead_letters: int
+
+
+class Status(msgspec.Struct, frozen=True):
+    log_id: str
+    ready: bool
+    members: list[Member]
+    partitions: list[PartitionStatus]
+    warnings: list[str]
+
+
+def read_status(session: Session) -> Status:
+    """It blocks. Without PostgreSQL it still gives what Kafka knows, with a warning."""
+    config, log = session.config, session.sender.log
+    members, warnings, projected = _members(config), [], {}
+    try:
+        projected, warnings = _database(session)
+    except HeadraceError as error:
+        warnings.append(error.message)
+    with Scanner(config) as scanner:
+        partitions = [_partition(scanner, p, projected.get(p)) for p in range(log.partitions)]
+    served = Counter(member.role for member in members for _ in member.partitions)
+    absent = [role for role in _GROUPS.values() if served[role] < log.partitions]
+    warnings += [f"some partitions have no {role}: run `headrace {role}`" for role in absent]
+    return Status(log.id, bool(projected) and not absent, members, partitions, warnings)
+
+
+def _members(config: Config) -> list[Member]:
+    admin = AdminClient(config.client_options())
+    futures = admin.describe_consumer_groups([config.topic(g) for g in _GROUPS], request_timeout=5)
+    members = []
+    for group, role in _GROUPS.items():
+        try:
+            described = futures[config.topic(group)].result()
+        except KafkaException as error:
+            raise unreachable(config, error) from None
+        for member in described.members:
+            places = member.assignment.topic_partitions if member.assignment else []
+            members.append(Member(role, member.host.lstrip("/"), [p.partition for p in places]))
+    return members
+
+
+def _partition(scanner: Scanner, partition: int, projected: int | None) -> PartitionStatus:
+    checkpoint = last_checkpoint(scanner, partition)
+    events = checkpoint.event_number
+    first_letter = scanner.bounds(Topic.DEAD_LETTERS, partition)[0]
+    return PartitionStatus(
+        partition,
+        events,
+        _records_from(scanner, Topic.COMMANDS, partition, checkpoint.command_offset),
+        None if projected is None else max(events - projected, 0),
+        _records_from(scanner, Topic.DEAD_LETTERS, partition, first_letter),
+    )
+
+
+def _records_from(scanner: Scanner, topic: Topic, partition: int, offset: int) -> int:
+    low, end = scanner.bounds(topic, partition)
+    if offset < low or end - offset > _COUNTED:
+        return end - offset
+    return sum(1 for _ in scanner.read(topic, partition, offset, end))
+
+
+def _database(session: Session) -> tuple[dict[int, int], list[str]]:
+    view = f"{VIEWS_SCHEMA}.{STATUS_VIEW}"
+    with session.database.transaction() as connection:
+        ask = connection.exec_driver_sql
+        slowest = ask(f"SELECT partition, min(number) FROM {view} GROUP BY 1").all()
+        warnings = list(ask(f"SELECT DISTINCT error FROM {view} WHERE error IS NOT NULL").scalars())
+        most = int(ask("SHOW max_connections").scalar_one())
+        names = ask("SELECT DISTINCT application_name FROM pg_stat_activity").scalars().all()
+    pools = sum(int(found[1]) for name in names if (found := _POOL.fullmatch(name or "")))
+    if pools > most:
+        warnings.append(
+            f"the pools of the connected roles could open {pools} connections, but PostgreSQL's "
+            f"max_connections is {most}: lower HEADRACE_DATABASE_POOL_SIZE"
+        )
+    return {row[0]: row[1] for row in slowest}, warnings
+
+
+_POOL = re.compile(r"headrace .* pool=(\d+)")

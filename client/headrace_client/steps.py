@@ -1,0 +1,132 @@
+"""What an operation can wait for. Each step can be waited for by a thread or by a coroutine."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Callable, Generator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from headrace_client.session import Session
+from headrace_producers.sender import Done
+from headrace_schemas.keys import Key
+from headrace_schemas.messages import Command
+
+R = TypeVar("R")
+
+
+@dataclass(slots=True)
+class Send:
+    """Sends a command and gives its reply."""
+
+    session: Session
+    key: Key
+    command: Command
+    timeout: float
+    idempotency_key: str | None = None
+    traceparent: str | None = None
+
+    def start(self, done: Done, *, linger: bool = False) -> None:
+        self.session.sender.send(
+            self.key,
+            self.command,
+            done,
+            timeout=self.timeout,
+            idempotency_key=self.idempotency_key,
+            traceparent=self.traceparent,
+            linger=linger,
+        )
+
+    def run(self) -> Any:
+        replies, answered = [], threading.Lock()
+
+        def done(reply: Any) -> None:
+            replies.append(reply)
+            answered.release()
+
+        answered.acquire()
+        self.start(done)
+        answered.acquire()  # the sender keeps the timeout
+        return _unwrap(replies[0])
+
+    async def run_async(self) -> Any:
+        loop, session = asyncio.get_running_loop(), self.session
+        if not session.connected:
+            await loop.run_in_executor(session.pool, lambda: session.sender)
+        future = loop.create_future()
+
+        def resolve(reply: Any) -> None:
+            if not future.done():
+                future.set_result(reply)
+
+        def done(reply: Any) -> None:
+            with suppress(RuntimeError):  # the loop has closed, so nobody waits
+                loop.call_soon_threadsafe(resolve, reply)
+
+        self.start(done)
+        return _unwrap(await future)
+
+
+def _unwrap(reply: Any) -> Any:
+    if isinstance(reply, Exception):
+        raise reply
+    return reply
+
+
+@dataclass(slots=True)
+class Call:
+    """Runs a function that blocks, off the event loop if there is one."""
+
+    session: Session
+    function: Callable[[], Any]
+
+    def run(self) -> Any:
+        return self.function()
+
+    async def run_async(self) -> Any:
+        return await asyncio.get_running_loop().run_in_executor(self.session.pool, self.function)
+
+
+@dataclass(slots=True)
+class Pause:
+    seconds: float
+
+    def run(self) -> None:
+        time.sleep(self.seconds)
+
+    async def run_async(self) -> None:
+        await asyncio.sleep(self.seconds)
+
+
+Step = Send | Call | Pause
+Steps = Generator[Step, Any, R]
+"""An operation: it yields steps, is sent each one's result or thrown its error, and returns."""
+
+
+def run(steps: Steps[R], yielded: Step | None = None) -> R:
+    try:
+        step = yielded or next(steps)
+        while True:
+            try:
+                result = step.run()
+            except Exception as error:
+                step = steps.throw(error)
+            else:
+                step = steps.send(result)
+    except StopIteration as end:
+        return end.value  # type: ignore[no-any-return]
+
+
+async def run_async(steps: Steps[R]) -> R:
+    try:
+        step = next(steps)
+        while True:
+            try:
+                result = await step.run_async()
+            except Exception as error:
+                step = steps.throw(error)
+            else:
+                step = steps.send(result)
+    except StopIteration as end:
+        return end.value  # type: ignore[no-any-return]

@@ -1,0 +1,47 @@
+"""`setup`, `processor` and `projector`."""
+
+from typing import Annotated
+
+import typer
+
+from headrace.cli.common import console, import_object
+from headrace.cli.running import running
+from headrace_log.config import load_config
+
+
+def setup() -> None:
+    """Create topics and run migrations on an existing Kafka and PostgreSQL. Safe to repeat."""
+    from headrace.operations.setup import set_up
+
+    config = load_config()
+    log = set_up(config)
+    console.print(f"Ready: topics {config.prefix}.* with {log.partitions} partitions, and tables.")
+
+
+def processor() -> None:
+    """Decide commands. Run more of them to share the partitions."""
+    from headrace_streams.runtime.processor import Processor
+
+    with running("processor") as role:
+        process = Processor(load_config(), role.stop)
+        role.ready = lambda: process.ready
+        process.run()
+
+
+def projector(
+    projections: Annotated[
+        list[str] | None,
+        typer.Argument(help="Your own, as module:variable. By default, the built-in ones."),
+    ] = None,
+) -> None:
+    """Keep PostgreSQL current. Run more of them to share the partitions."""
+    from headrace_projections.domains import built_in
+    from headrace_projections.projection import Projection
+    from headrace_projections.projector import Projector
+
+    own = [import_object(target, Projection) for target in projections or ()]
+    group = ".".join(["projectors", *sorted(projection.name for projection in own)])
+    with running("projector") as role:
+        process = Projector(load_config(), own or built_in(), group, role.stop)
+        role.ready = lambda: process.ready
+        process.run()

@@ -1,0 +1,41 @@
+"""`headrace status`."""
+
+import time
+from typing import Annotated
+
+import typer
+
+from headrace.cli.common import AsJson, console, print_json, show, text
+from headrace_client.client import Client
+from headrace_client.status import Status
+from headrace_schemas.errors import HeadraceError
+
+
+def status(
+    wait: Annotated[float, typer.Option(help="Seconds to wait for it to be ready.")] = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Show members, partitions, lag and dead letters. Exits 1 unless every partition is served."""
+    with Client() as hr:
+        found = _when_ready(hr, time.monotonic() + wait)
+    if as_json:
+        print_json(found)
+    else:
+        console.print(f"log {found.log_id}: {'ready' if found.ready else 'not ready'}\n")
+        for part in filter(None, (found.members, found.partitions)):
+            show(part, as_json)
+            console.print()
+        for warning in found.warnings:
+            console.print(f"warning: {text(warning)}", style="yellow")
+    raise typer.Exit(0 if found.ready else 1)
+
+
+def _when_ready(hr: Client, deadline: float) -> Status:
+    while time.monotonic() < deadline:
+        try:
+            if (found := hr.admin.status()).ready:
+                return found
+        except HeadraceError:
+            pass  # the last try reports it
+        time.sleep(0.3)
+    return hr.admin.status()

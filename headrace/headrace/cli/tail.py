@@ -1,0 +1,33 @@
+"""`headrace tail`."""
+
+from itertools import islice
+from typing import Annotated
+
+import msgspec
+import typer
+
+from headrace.cli.common import AsJson, Workspace, console, text
+from headrace_client.client import Client
+from headrace_schemas import documents
+
+
+def tail(
+    kind: Annotated[str | None, typer.Option(help="Such as block, batch or process.")] = None,
+    id: Annotated[str | None, typer.Option(help="One entity of that kind.")] = None,
+    after: Annotated[
+        str | None, typer.Option(help="A position, or 'start' for the whole log.")
+    ] = None,
+    limit: Annotated[int | None, typer.Option(min=0, help="Stop after this many.")] = None,
+    workspace: Workspace = "default",
+    as_json: AsJson = False,
+) -> None:
+    """Follow events as they commit. With --json, each is one line with its position."""
+    with Client(workspace=workspace) as hr, hr.events.watch(kind=kind, id=id, after=after) as watch:
+        for event in islice(watch, limit):
+            if as_json:
+                extra = {"type": event.type, "position": watch.position}
+                typer.echo(documents.dump(msgspec.structs.asdict(event) | extra))
+            else:
+                entity = f"{event.kind} {event.id} #{event.sequence}"
+                line = f"{event.time:%H:%M:%S} {entity} {event.type} by {event.source} "
+                console.print(text(line) + text(event.body), no_wrap=True, overflow="ellipsis")

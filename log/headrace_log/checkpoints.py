@@ -1,0 +1,32 @@
+"""Finds a partition's last checkpoint without reading all the earlier ones."""
+
+from collections import deque
+from collections.abc import Iterator
+from typing import Protocol
+
+from headrace_log.scanner import Stored
+from headrace_log.topics import Topic
+from headrace_schemas import codec
+from headrace_schemas.protocol import Checkpoint
+
+CHECKPOINT_KEY = b"checkpoint"
+
+
+class Readable(Protocol):
+    def bounds(self, topic: Topic, partition: int) -> tuple[int, int]: ...
+
+    def read(
+        self, topic: Topic, partition: int, offset: int, end: int | None = None
+    ) -> Iterator[Stored]: ...
+
+
+def last_checkpoint(source: Readable, partition: int) -> Checkpoint:
+    low, end = source.bounds(Topic.CHECKPOINTS, partition)
+    window = 16
+    while end > low:
+        start = max(low, end - window)
+        for record in deque(source.read(Topic.CHECKPOINTS, partition, start, end), maxlen=1):
+            checkpoint: Checkpoint = codec.decode(record.value or b"")
+            return checkpoint
+        end, window = start, window * 16
+    return Checkpoint()

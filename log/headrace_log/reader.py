@@ -1,0 +1,87 @@
+"""The one reader of committed events. It never skips one, and says so if Kafka has."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, Self
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+
+from headrace_log.config import Config
+from headrace_log.position import UNKNOWN, Mark, Position
+from headrace_log.scanner import Scanner, fetch, gap
+from headrace_log.topics import Log, Topic, unreachable
+from headrace_schemas import codec
+from headrace_schemas.errors import Code, Refused
+from headrace_schemas.messages import AnyEvent
+
+
+class Entry(NamedTuple):
+    """An event, and the mark just after it. `event` is None where `wanted` passed it over."""
+
+    partition: int
+    mark: Mark
+    event: AnyEvent | None
+    size: int
+
+
+def end_of(config: Config, log: Log) -> Position:
+    with Scanner(config) as scanner:
+        ends = [scanner.bounds(Topic.EVENTS, partition)[1] for partition in range(log.partitions)]
+    return Position(log.id, tuple(Mark(UNKNOWN, end) for end in ends))
+
+
+class EventReader:
+    """Reads the given partitions after their marks. `wanted` picks events by their raw key."""
+
+    def __init__(
+        self,
+        config: Config,
+        marks: Mapping[int, Mark],
+        wanted: Callable[[bytes], bool] | None = None,
+    ) -> None:
+        self._config, self._wanted = config, wanted
+        self._name = config.topic(Topic.EVENTS)
+        self._marks = dict(marks)
+        self._consumer = Consumer(config.consumer_options())
+        self._consumer.assign([TopicPartition(self._name, p, m.offset) for p, m in marks.items()])
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def poll(self, timeout: float, most: int = 2000) -> list[Entry]:
+        """What has arrived, in each partition's order. An outage of Kafka is only silence.
+
+        Raises `POSITION_LOST` at a gap, and `UNSUPPORTED` at an event of a later release.
+        """
+        entries, marks, wanted = [], self._marks, self._wanted
+        for message in fetch(self._consumer, most, timeout):
+            partition = message.partition()
+            if error := message.error():
+                self._fail(partition, error)
+                continue
+            last, raw, event = marks[partition].number, message.value(), None
+            number = UNKNOWN if last == UNKNOWN else last + 1
+            if wanted is None or wanted(message.key()):
+                event = codec.decode(raw)
+                if number not in (event.number, UNKNOWN):
+                    raise Refused(
+                        Code.POSITION_LOST,
+                        f"{self._name}[{partition}] has event {event.number} after event {last}",
+                    )
+                number = event.number
+            mark = marks[partition] = Mark(number, message.offset() + 1)
+            entries.append(Entry(partition, mark, event, len(raw)))
+        return entries
+
+    def _fail(self, partition: int, error: KafkaError) -> None:
+        if error.code() == KafkaError._AUTO_OFFSET_RESET:
+            with Scanner(self._config) as scanner:
+                low, high = scanner.bounds(Topic.EVENTS, partition)
+            raise gap(self._name, partition, self._marks[partition].offset, low, high)
+        if not error.retriable():
+            raise unreachable(self._config, KafkaException(error))

@@ -1,0 +1,121 @@
+"""Reads one partition of any topic up to its end: for recovery, status and backups."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple, Self
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+
+from headrace_log.config import Config
+from headrace_log.topics import Topic, unreachable
+from headrace_schemas.errors import Code, Refused
+
+_SILENCE_SECONDS = 10
+
+
+class Stored(NamedTuple):
+    offset: int
+    timestamp: int  # milliseconds
+    key: bytes | None
+    value: bytes | None
+    headers: Sequence[tuple[str, bytes | None]]
+
+
+def gap(name: str, partition: int, offset: int, low: int, high: int) -> Refused:
+    where = (
+        f"offsets {offset} to {low - 1} have been deleted"
+        if offset < low
+        else f"offset {offset} is past its end, {high}"
+    )
+    return Refused(Code.POSITION_LOST, f"cannot resume {name}[{partition}]: {where}")
+
+
+def fetch(consumer: Consumer, most: int, timeout: float) -> list[Any]:
+    """`consume` alone would wait out the timeout for a full list."""
+    if messages := consumer.consume(most, 0):
+        return messages
+    first = consumer.poll(timeout)
+    return [] if first is None else [first, *consumer.consume(most - 1, 0)]
+
+
+class Scanner:
+    """Committed records only. One read at a time."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        # A fetch that waits at the end of one partition delays the first fetch of the next.
+        quick = {"enable.partition.eof": True, "fetch.wait.max.ms": 5}
+        self._consumer = Consumer(config.consumer_options() | quick)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def bounds(self, topic: Topic, partition: int) -> tuple[int, int]:
+        """The first offset, and the one after the last that no open transaction precedes."""
+        with self._kafka():
+            place = TopicPartition(self._config.topic(topic), partition)
+            return self._consumer.get_watermark_offsets(place, timeout=5)
+
+    def offset_at(self, topic: Topic, partition: int, time_ms: int) -> int:
+        """The offset of the first record at or after `time_ms`, or the end."""
+        with self._kafka():
+            place = TopicPartition(self._config.topic(topic), partition, max(time_ms, 0))
+            (found,) = self._consumer.offsets_for_times([place], timeout=5)
+            if found.error:
+                raise KafkaException(found.error)
+        return found.offset if found.offset >= 0 else self.bounds(topic, partition)[1]
+
+    def read(
+        self, topic: Topic, partition: int, offset: int, end: int | None = None
+    ) -> Iterator[Stored]:
+        """From `offset` to `end`, or to the present end. Close it if it is not run out."""
+        name = self._config.topic(topic)
+        if end is None:
+            low, end = self.bounds(topic, partition)
+            if not low <= offset <= end:
+                raise gap(name, partition, offset, low, end)
+        if offset < end:
+            with self._kafka():
+                self._consumer.assign([TopicPartition(name, partition, offset)])
+                try:
+                    yield from self._until(end)
+                finally:
+                    self._consumer.unassign()
+
+    def _until(self, end: int) -> Iterator[Stored]:
+        heard = time.monotonic()
+        while time.monotonic() - heard < _SILENCE_SECONDS:
+            for message in fetch(self._consumer, 500, 0.5):
+                error, offset = message.error(), message.offset()
+                if error and error.code() != KafkaError._PARTITION_EOF:
+                    raise KafkaException(error)
+                if offset >= end:
+                    return
+                if not error:
+                    stamp = message.timestamp()[1]
+                    yield Stored(offset, stamp, message.key(), message.value(), _headers(message))
+                    if offset + 1 == end:
+                        return
+                    heard = time.monotonic()
+        raise unreachable(self._config, f"no record for {_SILENCE_SECONDS} s")
+
+    @contextmanager
+    def _kafka(self) -> Iterator[None]:
+        try:
+            yield
+        except KafkaException as error:
+            raise unreachable(self._config, error) from None
+
+
+def _headers(message: Any) -> Any:
+    try:
+        return message.headers() or ()
+    except (UnicodeDecodeError, SystemError):  # a header's name is not UTF-8
+        return ()

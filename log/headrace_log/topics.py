@@ -1,0 +1,179 @@
+"""The topics of a log: creating them, and refusing settings that would lose data."""
+
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from confluent_kafka import KafkaError, KafkaException, TopicCollection
+from confluent_kafka.admin import AdminClient, ConfigResource, ResourceType
+from confluent_kafka.cimpl import NewTopic
+
+from headrace_log.config import Config
+from headrace_schemas.errors import Code, HeadraceError, Refused, Unavailable
+from headrace_schemas.limits import RECORD_BYTES
+
+_DAY_MS = 86_400_000
+_SEGMENT_BYTES = str(64 * 2**20)
+
+
+class Topic(StrEnum):
+    COMMANDS = "commands"
+    EVENTS = "events"
+    SNAPSHOTS = "snapshots"
+    CHECKPOINTS = "checkpoints"
+    RECEIPTS = "receipts"
+    REPLIES = "replies"
+    DEAD_LETTERS = "dead-letters"
+
+
+def _kept(retention_ms: int, stamp: str = "CreateTime") -> dict[str, str]:
+    return {
+        "cleanup.policy": "delete",
+        "retention.ms": str(retention_ms),
+        "retention.bytes": "-1",
+        "message.timestamp.type": stamp,
+    }
+
+
+_SETTINGS = {
+    Topic.COMMANDS: _kept(30 * _DAY_MS, "LogAppendTime"),
+    Topic.EVENTS: _kept(-1),
+    Topic.SNAPSHOTS: {"cleanup.policy": "compact", "segment.bytes": _SEGMENT_BYTES},
+    Topic.CHECKPOINTS: {"cleanup.policy": "compact", "segment.bytes": _SEGMENT_BYTES},
+    # A retry can wait in the commands topic as long as that keeps it, and needs its receipt then.
+    Topic.RECEIPTS: _kept(32 * _DAY_MS),
+    Topic.REPLIES: _kept(600_000) | {"segment.bytes": _SEGMENT_BYTES},
+    Topic.DEAD_LETTERS: _kept(30 * _DAY_MS),
+}
+
+
+class Log(NamedTuple):
+    """One set of topics. A restore makes another log, with another id."""
+
+    id: str
+    partitions: int
+
+
+def unreachable(config: Config, error: object) -> Unavailable:
+    cause = error.args[0] if isinstance(error, KafkaException) else error
+    reason = cause.str() if isinstance(cause, KafkaError) else cause
+    return Unavailable(
+        Code.SERVICE_UNAVAILABLE,
+        f"Kafka at {config.kafka} does not answer ({reason}): "
+        "check HEADRACE_KAFKA, or run `headrace up`",
+    )
+
+
+def describe_log(config: Config, timeout: float = 5) -> Log:
+    """Raises `Unavailable` with no Kafka, and `Refused` with no topics."""
+    return _describe(config, [Topic.EVENTS], timeout)
+
+
+def _describe(config: Config, topics: list[Topic], timeout: float) -> Log:
+    causes: list[KafkaError] = []
+    admin = AdminClient(config.client_options() | {"error_cb": causes.append})
+    names = TopicCollection([config.topic(topic) for topic in topics])
+    try:
+        futures = admin.describe_topics(names, request_timeout=timeout)
+        found = {name: future.result() for name, future in futures.items()}
+    except KafkaException as error:
+        if error.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
+            message = f"Kafka lacks the topics {config.prefix}.*: run `headrace setup`"
+            raise Refused(Code.MISCONFIGURED, message) from None
+        admin.poll(0)
+        raise unreachable(config, causes[0] if causes else error) from None
+    counts = {name: len(topic.partitions) for name, topic in found.items()}
+    if len(set(counts.values())) > 1:
+        raise Refused(
+            Code.MISCONFIGURED,
+            f"the topics must all have one partition count, not {counts}: "
+            "`headrace backup`, then `headrace restore` under another prefix",
+        )
+    events = found[config.topic(Topic.EVENTS)]
+    return Log(str(events.topic_id), len(events.partitions))
+
+
+def create_topics(config: Config) -> None:
+    """Creates those that are missing."""
+    try:
+        partitions = describe_log(config).partitions
+    except Refused:
+        partitions = config.partitions
+    admin = AdminClient(config.client_options())
+    wanted = [
+        NewTopic(config.topic(topic), partitions, config.replicas, config=_creation(config, topic))
+        for topic in Topic
+    ]
+    for name, future in admin.create_topics(wanted, request_timeout=30).items():
+        try:
+            future.result()
+        except KafkaException as error:
+            if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                raise _not_created(name, error.args[0]) from None
+
+
+def _not_created(name: str, error: KafkaError) -> HeadraceError:
+    too_few = error.code() == KafkaError.INVALID_REPLICATION_FACTOR
+    remedy = " Set HEADRACE_REPLICAS to at most the number of brokers." if too_few else ""
+    return Refused(Code.MISCONFIGURED, f"cannot create {name}: {error.str()}{remedy}")
+
+
+def _creation(config: Config, topic: Topic) -> dict[str, str]:
+    settings = _SETTINGS[topic] | {
+        "max.message.bytes": str(RECORD_BYTES),
+        "min.insync.replicas": str(min(2, config.replicas)),
+        "unclean.leader.election.enable": "false",
+    }
+    if topic is Topic.REPLIES:  # a lost reply is asked for again
+        settings["flush.messages"] = str(2**63 - 1)
+    elif config.replicas == 1:  # no replica to rely on
+        settings["flush.messages"] = "1"
+    return settings
+
+
+def check_topics(config: Config) -> Log:
+    """Refuses topics whose settings would lose data, and says how to mend them."""
+    log = _describe(config, list(Topic), timeout=5)
+    admin = AdminClient(config.client_options())
+    resources = {ConfigResource(ResourceType.TOPIC, config.topic(t)): t for t in Topic}
+    try:
+        futures = admin.describe_configs(list(resources), request_timeout=10)
+        actual = {resources[resource]: future.result() for resource, future in futures.items()}
+    except KafkaException as error:
+        raise unreachable(config, error) from None
+    for topic in Topic:
+        if faults := _faults(topic, actual):
+            has = ", ".join(f"{name}={actual[topic][name].value}" for name in faults)
+            mend = ",".join(f"{name}={value}" for name, value in faults.items())
+            raise Refused(
+                Code.MISCONFIGURED,
+                f"{config.topic(topic)} could lose data with {has}. Run: kafka-configs.sh "
+                f"--bootstrap-server {config.kafka} --alter --topic {config.topic(topic)} "
+                f"--add-config {mend}",
+            )
+    return log
+
+
+def _faults(topic: Topic, actual: dict[Topic, Any]) -> dict[str, str]:
+    """The settings of `topic` that must change, with the values to give them."""
+
+    def retention(of: Topic) -> float:
+        return float("inf") if (ms := int(actual[of]["retention.ms"].value)) < 0 else ms
+
+    settings, wanted = actual[topic], _SETTINGS[topic]
+    exact = {"unclean.leader.election.enable": "false"} | {
+        name: wanted[name]
+        for name in ("cleanup.policy", "retention.bytes", "message.timestamp.type")
+        if name in wanted
+    }
+    faults = {} if topic is Topic.REPLIES else exact
+    faults = {name: value for name, value in faults.items() if settings[name].value != value}
+    if int(settings["max.message.bytes"].value) < RECORD_BYTES:
+        faults["max.message.bytes"] = str(RECORD_BYTES)
+    least = {
+        Topic.EVENTS: float("inf"),
+        Topic.COMMANDS: _DAY_MS,
+        Topic.RECEIPTS: retention(Topic.COMMANDS) + 2 * _DAY_MS,
+    }.get(topic)
+    if least and retention(topic) < least:
+        faults["retention.ms"] = "-1" if least == float("inf") else str(int(least))
+    return faults

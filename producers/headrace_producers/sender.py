@@ -1,0 +1,206 @@
+"""Sends commands, repeats them until they are answered, and hands each its reply."""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
+
+from headrace_log.config import Config
+from headrace_log.partitioning import partition_of
+from headrace_log.scanner import fetch
+from headrace_log.topics import Log, Topic, unreachable
+from headrace_schemas import codec, protocol
+from headrace_schemas.errors import Code, HeadraceError, OutcomeUnknown, Unavailable
+from headrace_schemas.fields import check_name
+from headrace_schemas.keys import Key
+from headrace_schemas.messages import Command, Refusal
+
+Done = Callable[[Any], None]
+"""Takes the reply, or a `HeadraceError`. It runs on the sender's thread and must not block."""
+
+MAX_PENDING = 100_000
+_SWEEP_SECONDS = 0.1
+_FIRST_RESEND_SECONDS = 2.0
+_LAST_RESEND_SECONDS = 8.0
+
+logger = logging.getLogger("headrace.client")
+
+
+@dataclass(slots=True)
+class _Pending:
+    command_id: str
+    key: bytes
+    value: bytes
+    headers: list[tuple[str, Any]]
+    read_only: bool
+    done: Done
+    deadline: float
+    send_at: float = 0.0
+    backoff: float = _FIRST_RESEND_SECONDS
+    sent: bool = False
+
+
+class Sender:
+    """Safe across threads, but not across a fork."""
+
+    def __init__(self, config: Config, log: Log) -> None:
+        self._config, self.log = config, log
+        self._commands = config.topic(Topic.COMMANDS)
+        self._pending: dict[str, _Pending] = {}
+        self._producers: dict[bool, Producer] = {}
+        self._lock = threading.Lock()
+        self._closed = False
+        self.reachable = True
+        self._client = os.urandom(12).hex().encode()
+        partition = partition_of(self._client, log.partitions)
+        self._address = (protocol.REPLY_HEADER, b"%d:%s" % (partition, self._client))
+        self._replies = TopicPartition(config.topic(Topic.REPLIES), partition)
+        lossy = {"auto.offset.reset": "earliest", "error_cb": self._on_error}
+        self._consumer = Consumer(config.consumer_options() | lossy)
+        try:
+            _, self._replies.offset = self._consumer.get_watermark_offsets(self._replies, 5)
+        except KafkaException as error:
+            self._consumer.close()
+            raise unreachable(config, error) from None
+        self._consumer.assign([self._replies])
+        self._thread = threading.Thread(target=self._listen, name="headrace-replies", daemon=True)
+        self._thread.start()
+
+    def send(
+        self,
+        key: Key,
+        command: Command,
+        done: Done,
+        *,
+        timeout: float,
+        idempotency_key: str | None = None,
+        traceparent: str | None = None,
+        linger: bool = False,
+    ) -> None:
+        """Raises at once for a bad command; else `done` is called exactly once. Never blocks.
+
+        `linger` lets the command wait a few milliseconds for company, which saves CPU.
+        """
+        key.check(command)
+        value = codec.encode_command(command)
+        tag = command_id = protocol.new_command_id()
+        headers: list[tuple[str, Any]] = [self._address]
+        if idempotency_key is not None:
+            command_id = check_name(idempotency_key, "an idempotency key")
+            headers.append((protocol.TAG_HEADER, tag))  # one key may be in flight twice
+        headers.append((protocol.ID_HEADER, command_id))
+        if traceparent:
+            headers.append((protocol.TRACE_HEADER, traceparent))
+        now = time.monotonic()
+        pending = _Pending(
+            command_id, key.encode(), value, headers, command.READ_ONLY, done, now + timeout
+        )
+        with self._lock:
+            if self._closed:
+                raise Unavailable(Code.SERVICE_UNAVAILABLE, "the client is closed")
+            if len(self._pending) >= MAX_PENDING:
+                raise Unavailable(
+                    Code.SERVICE_UNAVAILABLE, f"{MAX_PENDING:,} commands wait already"
+                )
+            self._pending[tag] = pending
+            self._produce(pending, now, linger)
+
+    def close(self) -> None:
+        """Commands that still wait end as they would at their timeout."""
+        with self._lock:
+            self._closed = True
+        if threading.current_thread() is not self._thread:
+            self._thread.join()
+
+    def _produce(self, pending: _Pending, now: float, linger: bool) -> None:
+        """While Kafka is away the command stays here, so that it surely has not happened."""
+        if not self.reachable:
+            return
+        if (producer := self._producers.get(linger)) is None:
+            options = {"linger.ms": 5 if linger else 0, "message.timeout.ms": 30_000}
+            producer = self._producers[linger] = Producer(self._config.producer_options() | options)
+        try:
+            producer.produce(self._commands, pending.value, pending.key, headers=pending.headers)
+        except BufferError:
+            return
+        except KafkaException as error:  # a fatal error: the next sweep uses a new producer
+            logger.warning("cannot send to %s: %s", self._commands, error)
+            del self._producers[linger]
+            return
+        pending.sent, pending.send_at = True, now + pending.backoff
+        pending.backoff = min(2 * pending.backoff, _LAST_RESEND_SECONDS)
+
+    def _listen(self) -> None:
+        mine, sweep_at = [(protocol.CLIENT_HEADER, self._client)], 0.0
+        try:
+            while not self._closed:
+                for message in fetch(self._consumer, 100, _SWEEP_SECONDS):
+                    if not message.error() and message.headers() == mine:
+                        for answer in codec.decode(message.value()).answers:
+                            self._answer(answer)
+                if (now := time.monotonic()) >= sweep_at:
+                    self._sweep(now)
+                    sweep_at = now + _SWEEP_SECONDS
+        finally:
+            with self._lock:
+                self._closed = True
+            while self._pending:
+                self._give_up(self._pending.popitem()[1])
+            self._producers.clear()
+            self._consumer.close()
+
+    def _answer(self, answer: protocol.Answer) -> None:
+        if pending := self._pending.pop(answer.tag, None):
+            try:
+                reply = codec.decode(answer.message)
+            except HeadraceError as error:
+                reply = error
+            pending.done(reply.error() if isinstance(reply, Refusal) else reply)
+
+    def _sweep(self, now: float) -> None:
+        if not self.reachable:
+            self._probe()
+        expired = []
+        with self._lock:
+            for producer in self._producers.values():
+                try:
+                    producer.poll(0)  # delivery reports say nothing that a reply does not
+                except KafkaException as error:
+                    logger.warning("the producer failed: %s", error)
+            for tag, pending in list(self._pending.items()):
+                if now >= pending.deadline:
+                    expired.append(self._pending.pop(tag))
+                elif now >= pending.send_at:
+                    self._produce(pending, now, linger=False)
+        for pending in expired:
+            self._give_up(pending)
+
+    def _give_up(self, pending: _Pending) -> None:
+        error: HeadraceError = unreachable(self._config, "no broker is reachable")
+        if self.reachable:
+            silence = "no processor answered in time: see `headrace status`"
+            error = Unavailable(Code.SERVICE_UNAVAILABLE, silence)
+        if pending.sent and not pending.read_only:
+            error = OutcomeUnknown(
+                Code.OUTCOME_UNKNOWN,
+                f"{error.message}. The write may still happen; "
+                f"send it again with the idempotency key {pending.command_id}",
+                {"idempotency_key": pending.command_id},
+            )
+        pending.done(error)
+
+    def _on_error(self, error: KafkaError) -> None:
+        if error.code() == KafkaError._ALL_BROKERS_DOWN:
+            self.reachable = False
+
+    def _probe(self) -> None:
+        try:
+            self._consumer.list_topics(self._replies.topic, timeout=0.3)
+        except KafkaException:
+            return
+        self.reachable = True

@@ -1,0 +1,163 @@
+"""Feeds generations from the log. Rows and positions commit together, so each event counts once."""
+
+import logging
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, Self
+
+import sqlalchemy as sa
+
+from headrace_log.config import Config
+from headrace_log.position import Mark
+from headrace_log.reader import Entry, EventReader
+from headrace_projections import writer
+from headrace_projections.control import generations, positions
+from headrace_projections.database import Database
+from headrace_projections.generations import Generation
+from headrace_projections.projection import Change
+from headrace_schemas import documents
+from headrace_schemas.errors import Unavailable
+from headrace_schemas.fields import clean_text
+
+Marks = dict[tuple[int, int], Mark]
+"""By generation and partition."""
+
+# A swap locks the generation's row, so it and this statement take turns.
+_ADVANCE = """
+WITH moves AS (
+    SELECT * FROM jsonb_to_recordset(%s::jsonb) AS m(
+        generation int, state text, partition int, old bigint,
+        number bigint, next_offset bigint, event_time timestamptz)
+), fed AS (
+    SELECT id FROM headrace_control.generations
+    WHERE (id, state) IN (SELECT generation, state FROM moves) ORDER BY id FOR KEY SHARE
+)
+UPDATE headrace_control.positions p
+SET number = m.number, next_offset = m.next_offset, event_time = m.event_time
+FROM moves m JOIN fed ON fed.id = m.generation
+WHERE p.generation = m.generation AND p.partition = m.partition AND p.number = m.old
+"""
+
+logger = logging.getLogger("headrace.projector")
+
+
+class Fenced(Exception):
+    """Someone else moved a position or swapped a generation. Start a new feed."""
+
+
+class Feed:
+    def __init__(
+        self,
+        config: Config,
+        database: Database,
+        targets: Sequence[Generation],
+        partitions: Collection[int],
+    ) -> None:
+        self._database, self._partitions = database, partitions
+        self.targets = list(targets)
+        self.failed: dict[str, str] = {}  # why, by projection
+        self.marks = self._stored_marks()
+        first = {p: min(self.marks[target.id, p] for target in targets) for p in partitions}
+        self._reader = EventReader(config, first)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._reader.close()
+
+    def poll(self, timeout: float) -> list[Entry]:
+        return self._reader.poll(timeout)
+
+    def apply(self, entries: Sequence[Entry]) -> None:
+        """A projection that fails stops just before that event, and the others go on."""
+        if self._attempt(self.targets, entries) is not None:
+            for target in list(self.targets):
+                self._narrow(target, entries)
+
+    def check(self) -> None:
+        """Raises `Fenced` even while no event comes, as after a swap or a restored database."""
+        stored = self._stored_marks()
+        if any(self.marks[place] != mark for place, mark in stored.items()):
+            raise Fenced
+
+    def _narrow(self, target: Generation, entries: Sequence[Entry]) -> bool:
+        if (error := self._attempt([target], entries)) is None:
+            return True
+        if len(entries) == 1:
+            self._stop(target, entries[0], error)
+            return False
+        half = len(entries) // 2
+        return self._narrow(target, entries[:half]) and self._narrow(target, entries[half:])
+
+    def _attempt(self, targets: list[Generation], entries: Sequence[Entry]) -> Exception | None:
+        try:
+            self._commit(targets, entries)
+        except (Fenced, Unavailable):
+            raise
+        except Exception as error:  # from a user's handler, or from the rows that it gave
+            return error
+        return None
+
+    def _commit(self, targets: list[Generation], entries: Sequence[Entry]) -> None:
+        last = {entry.partition: entry for entry in entries}
+        moves: list[dict[str, Any]] = [
+            {
+                "generation": target.id,
+                "state": target.state,
+                "partition": partition,
+                "old": self.marks[target.id, partition].number,
+                "number": entry.mark.number,
+                "next_offset": entry.mark.offset,
+                "event_time": entry.event and entry.event.time,
+            }
+            for target in targets
+            for partition, entry in last.items()
+            if entry.mark > self.marks[target.id, partition]
+        ]
+        if not moves:
+            return
+        changes = [list(self._changes(target, entries)) for target in targets]
+        with self._database.transaction() as connection:
+            moved = connection.exec_driver_sql(_ADVANCE, (documents.dump(moves).decode(),))
+            if moved.rowcount != len(moves):
+                raise Fenced
+            for target, its_changes in zip(targets, changes, strict=True):
+                writer.write(connection, target.schema, its_changes)
+        for move in moves:
+            self.marks[move["generation"], move["partition"]] = last[move["partition"]].mark
+
+    def _changes(self, target: Generation, entries: Sequence[Entry]) -> Iterator[Change]:
+        handlers = target.projection.handlers
+        applied = {p: self.marks[target.id, p].number for p in self._partitions}
+        for partition, mark, event, _ in entries:
+            if event and type(event.body) in handlers and mark.number > applied[partition]:
+                for handler in handlers[type(event.body)]:
+                    yield from handler(event) or ()
+
+    def _stop(self, target: Generation, entry: Entry, error: Exception) -> None:
+        event, name = entry.event, target.projection.name
+        assert event is not None
+        cause = getattr(error, "orig", error)
+        self.failed[name] = why = clean_text(
+            f"projection {name} stopped at event {event.number} of partition {entry.partition} "
+            f"({event.type} of {event.kind} {event.id!r} in {event.workspace!r}): "
+            f"{type(cause).__name__}: {cause}"
+        )
+        logger.error("%s", why, exc_info=error)
+        self.targets.remove(target)
+        with self._database.transaction() as connection:
+            connection.execute(generations.update().filter_by(id=target.id).values(error=why))
+
+    def _stored_marks(self) -> Marks:
+        fed = [(target.id, target.state) for target in self.targets]
+        query = (
+            sa.select(*positions.c["generation", "partition", "number", "next_offset"])
+            .join_from(positions, generations)
+            .where(sa.tuple_(generations.c.id, generations.c.state).in_(fed))
+            .where(positions.c.partition.in_(self._partitions))
+        )
+        with self._database.transaction() as connection:
+            rows = connection.execute(query).all()
+        if len(rows) != len(fed) * len(self._partitions):
+            raise Fenced
+        return {(row.generation, row.partition): Mark(row.number, row.next_offset) for row in rows}

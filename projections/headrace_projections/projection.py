@@ -1,0 +1,92 @@
+"""What a projection is: tables, and functions from an event to changes of their rows."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+
+from headrace_schemas.errors import invalid
+from headrace_schemas.messages import Event, Fact
+
+VIEWS_SCHEMA = "headrace"
+
+
+class Change:
+    __slots__ = ("table", "values")
+
+    def __init__(self, table: sa.Table, /, **values: Any) -> None:
+        self.table, self.values = table, values
+
+
+class Upsert(Change):
+    """Inserts the row, or sets the given columns of the row with the same primary key."""
+
+    __slots__ = ()
+
+
+class Insert(Change):
+    """Adds a row whose primary key is new and that no later change touches. The cheapest."""
+
+    __slots__ = ()
+
+
+class Update(Change):
+    """Sets the given columns of the row with this primary key, if there is one."""
+
+    __slots__ = ()
+
+
+class Delete(Change):
+    """Removes the row with this primary key, if there is one."""
+
+    __slots__ = ()
+
+
+Handler = Callable[[Event[Any]], Iterable[Change]]
+H = TypeVar("H", bound=Handler)
+
+
+class Projection:
+    """Tables that follow the log, with each event applied exactly once.
+
+    Tables have a primary key and no schema. Only one entity's events may write a given row:
+    events of different entities have no order. Each table is published as a view of the same
+    name in the schema `headrace`, unless `views` gives the queries to publish. Raise `version`
+    when tables or handlers change, and run `headrace replay`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        version: int,
+        tables: Sequence[sa.Table],
+        views: Mapping[str, sa.Select[Any]] | None = None,
+    ) -> None:
+        if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", name):
+            raise invalid(f"a projection's name is up to 40 of a-z, 0-9 and _, not {name!r}")
+        for table in tables:
+            if table.schema or not table.primary_key.columns:
+                raise invalid(f"the table {table.name} needs a primary key and no schema")
+        self.name, self.version, self.tables = name, version, tuple(tables)
+        self.views = dict(views or {table.name: sa.select(table) for table in tables})
+        self.handlers: dict[type[Fact], list[Handler]] = {}
+
+    def on(self, *types: type[Fact]) -> Callable[[H], H]:
+        """Registers a function that yields the changes for events of these types.
+
+        It must depend on the event alone. If it raises, this projection stops at that event.
+        """
+
+        def register(handler: H) -> H:
+            for cls in types:
+                self.handlers.setdefault(cls, []).append(handler)
+            return handler
+
+        return register
+
+    def view(self, name: str) -> sa.TableClause:
+        """The published view, to select from."""
+        columns = [sa.column(c.key or "", c.type) for c in self.views[name].selected_columns]
+        return sa.table(name, *columns, schema=VIEWS_SCHEMA)

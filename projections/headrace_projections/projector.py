@@ -1,0 +1,86 @@
+"""The projector role: keeps the live generations of some projections current."""
+
+import logging
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import closing, suppress
+
+from headrace_log.config import Config
+from headrace_log.membership import Membership
+from headrace_log.patience import patiently
+from headrace_log.topics import Log, check_topics
+from headrace_projections import control
+from headrace_projections.control import generations
+from headrace_projections.database import Database
+from headrace_projections.feed import Feed, Fenced
+from headrace_projections.generations import Generation, ensure_live
+from headrace_projections.projection import Projection
+from headrace_schemas.errors import Code, Refused
+
+_POLL_SECONDS = 0.1
+_CHECK_SECONDS = 1.0
+
+logger = logging.getLogger("headrace.projector")
+
+
+def set_up(config: Config, log: Log, projections: Sequence[Projection]) -> None:
+    """Runs the migrations and creates the tables that are missing."""
+    with closing(Database(config, "setup")) as database:
+        with database.transaction() as connection:
+            control.migrate(connection)
+        for projection in projections:
+            with database.transaction() as connection:
+                ensure_live(connection, projection, log)
+
+
+class Projector:
+    """Copies that run the same projections share the partitions."""
+
+    def __init__(
+        self, config: Config, projections: Sequence[Projection], group: str, stop: threading.Event
+    ) -> None:
+        self._config, self._group, self._stop = config, group, stop
+        self._database = Database(config, "projector")
+        self._running = {projection.name: projection for projection in projections}
+        self.failed: dict[str, str] = {}
+        self.ready = False
+
+    def run(self) -> None:
+        """Until stopped. Raises when every projection has failed, or one cannot be fed."""
+        if (log := patiently(lambda: check_topics(self._config), self._stop)) is None:
+            return
+        with closing(self._database), closing(Membership(self._config, self._group)) as members:
+            while not self._stop.is_set():
+                with suppress(Fenced):
+                    patiently(lambda: self._follow(log, members), self._stop)
+                if not self._running:
+                    raise Refused(Code.MISCONFIGURED, "; ".join(self.failed.values()))
+
+    def _follow(self, log: Log, members: Membership) -> None:
+        """Returns when this copy's share of the partitions changes."""
+        self.ready, share = False, members.partitions()
+        targets = [self._live(projection, log) for projection in self._running.values()]
+        while not share and not self._stop.is_set():  # joining, or a spare
+            self.ready, share = True, members.partitions(_POLL_SECONDS)
+        if not share:
+            return
+        with Feed(self._config, self._database, targets, share) as feed:
+            logger.info("projecting %s, partitions %s", ", ".join(self._running), sorted(share))
+            self.ready, check_at = True, time.monotonic() + _CHECK_SECONDS
+            while self._running and not self._stop.is_set() and members.partitions() == share:
+                if entries := feed.poll(_POLL_SECONDS):
+                    feed.apply(entries)
+                    self.failed |= feed.failed
+                    for name in feed.failed:
+                        self._running.pop(name, None)
+                if time.monotonic() > check_at:
+                    feed.check()
+                    check_at = time.monotonic() + _CHECK_SECONDS
+
+    def _live(self, projection: Projection, log: Log) -> Generation:
+        with self._database.transaction() as connection:
+            generation = ensure_live(connection, projection, log)
+            stopped = (generations.c.id == generation.id, generations.c.error.is_not(None))
+            connection.execute(generations.update().where(*stopped).values(error=None))
+        return generation

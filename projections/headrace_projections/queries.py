@@ -1,0 +1,111 @@
+"""Reads of the public views that wait until a projection has reached earlier writes."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import sqlalchemy as sa
+
+from headrace_log.position import Mark, Position
+from headrace_projections.database import Database
+from headrace_projections.generations import STATUS_VIEW
+from headrace_projections.projection import VIEWS_SCHEMA, Projection
+from headrace_schemas.errors import Code, Refused, Unavailable, invalid
+from headrace_schemas.fields import check_text
+from headrace_schemas.pages import MAX_PAGE, Page, from_token, to_token
+
+T = TypeVar("T")
+
+_STATUS = (
+    f"SELECT number, next_offset, log_id, error FROM {VIEWS_SCHEMA}.{STATUS_VIEW} "
+    "WHERE projection = %s ORDER BY partition"
+)
+
+
+class Snapshot(NamedTuple):
+    """One consistent look at the views, which reflects exactly the events up to `position`."""
+
+    connection: sa.Connection
+    position: str
+
+    def first(self, query: sa.Select[Any]) -> sa.Row[Any] | None:
+        return self.connection.execute(query).first()
+
+    def all(self, query: sa.Select[Any]) -> Sequence[sa.Row[Any]]:
+        return self.connection.execute(query).all()
+
+    def page(
+        self,
+        query: sa.Select[Any],
+        make: Callable[[sa.Row[Any]], T],
+        *,
+        order: Sequence[sa.ColumnElement[Any]],
+        limit: int,
+        cursor: str | None,
+        descending: bool = False,
+    ) -> Page[T]:
+        """Pages by the columns in `order`, which are selected, never null and together unique."""
+        if not isinstance(limit, int) or not 1 <= limit <= MAX_PAGE:
+            raise invalid(f"the limit must be from 1 to {MAX_PAGE}, not {limit!r}")
+        if cursor is not None:
+            key, after = sa.tuple_(*order), _after(cursor, order)
+            query = query.where(key < after if descending else key > after)
+        query = query.order_by(*(column.desc() if descending else column for column in order))
+        rows = self.all(query.limit(limit + 1))
+        more = to_token([rows[-2]._mapping[c] for c in order]) if len(rows) > limit else None
+        return Page([make(row) for row in rows[:limit]], more, self.position)
+
+
+def _after(cursor: str, order: Sequence[sa.ColumnElement[Any]]) -> sa.Tuple:
+    shape: Any = tuple.__class_getitem__(tuple(column.type.python_type for column in order))
+    values = from_token(cursor, shape, "cursor")
+    for value in values:
+        if isinstance(value, str):
+            check_text(value, "the cursor")
+    return sa.tuple_(*(sa.literal(v, c.type) for v, c in zip(values, order, strict=True)))
+
+
+def read(
+    database: Database,
+    projection: Projection,
+    query: Callable[[Snapshot], T],
+    *,
+    log_id: str | None,
+    numbers: Mapping[int, int],
+    seconds: float,
+) -> T:
+    """Runs `query` once the projection has applied each partition's event of that number."""
+    deadline, pause, reconnected = time.monotonic() + seconds, 0.001, False
+    while True:
+        try:
+            with database.transaction() as connection:
+                status = connection.exec_driver_sql(_STATUS, (projection.name,)).all()
+                _check(projection, status, log_id)
+                behind = {
+                    p: n - status[p].number for p, n in numbers.items() if status[p].number < n
+                }
+                if not behind:
+                    marks = tuple(Mark(row.number, row.next_offset) for row in status)
+                    return query(Snapshot(connection, Position(status[0].log_id, marks).token()))
+        except sa.exc.DataError as error:  # such as a number too large for its column
+            raise invalid(str(error.orig).splitlines()[0]) from None
+        except Unavailable:
+            if reconnected:
+                raise
+            reconnected = True  # the pooled connection may be from before a restart
+            continue
+        if status[0].error or time.monotonic() > deadline:
+            cause = status[0].error or "is a projector running? See `headrace status`"
+            lag = f"{projection.name} is {sum(behind.values()):,} events behind"
+            raise Unavailable(Code.PROJECTION_BEHIND, f"the projection {lag}: {cause}")
+        time.sleep(pause)
+        pause = min(1.5 * pause, 0.05)
+
+
+def _check(projection: Projection, status: Sequence[sa.Row[Any]], log_id: str | None) -> None:
+    if not status:
+        message = f"PostgreSQL lacks the projection {projection.name}: run `headrace setup`"
+        raise Refused(Code.MISCONFIGURED, message)
+    if log_id not in (None, status[0].log_id):
+        message = f"PostgreSQL holds another log's {projection.name}: run `headrace replay`"
+        raise Refused(Code.MISCONFIGURED, message)

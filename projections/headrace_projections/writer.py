@@ -1,0 +1,104 @@
+"""Writes a batch of changes with one statement for each table and shape of change.
+
+Rows travel as one JSON array that PostgreSQL unpacks, so Python does no work for each value.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import psycopg
+
+from headrace_projections.projection import Change, Delete, Insert, Update, Upsert
+from headrace_schemas import documents
+
+Values = dict[str, Any]
+
+_DIALECT: Any = psycopg.dialect()  # type: ignore[no-untyped-call]
+_quote = _DIALECT.identifier_preparer.quote_identifier
+
+
+class _TableChanges:
+    """Changes to one table, folded so that each row is written once."""
+
+    def __init__(self, table: sa.Table) -> None:
+        self._key = [column.name for column in table.primary_key]
+        self.inserts: list[Values] = []
+        self.deletes: dict[Any, Values] = {}
+        self.updates: dict[Any, Values] = {}
+        self.upserts: dict[Any, Values] = {}
+
+    def add(self, change: Change) -> None:
+        values = change.values
+        if isinstance(change, Insert):
+            self.inserts.append(values)
+            return
+        key = tuple([values[name] for name in self._key])
+        if isinstance(change, Delete):
+            self.upserts.pop(key, None)
+            self.deletes[key] = values
+            return
+        rows = self.upserts if isinstance(change, Upsert) or key in self.upserts else self.updates
+        rows[key] = rows[key] | values if key in rows else values
+
+    def in_order(self) -> Iterator[tuple[type[Change], Iterable[Values]]]:
+        yield Delete, self.deletes.values()
+        yield Update, self.updates.values()
+        yield Insert, self.inserts
+        yield Upsert, self.upserts.values()
+
+
+def write(connection: sa.Connection, schema: str, changes: Iterable[Change]) -> None:
+    tables: dict[sa.Table, _TableChanges] = {}
+    for change in changes:
+        if (folded := tables.get(change.table)) is None:
+            folded = tables[change.table] = _TableChanges(change.table)
+        folded.add(change)
+    for table, folded in tables.items():
+        binary = [column.name for column in table.c if isinstance(column.type, sa.LargeBinary)]
+        for verb, rows in folded.in_order():
+            shapes: dict[tuple[str, ...], list[Values]] = defaultdict(list)
+            for row in rows:
+                shapes[tuple(row)].append(_in_hex(row, binary) if binary else row)
+            for columns, alike in shapes.items():
+                statement = _statement(verb, schema, table, columns)
+                connection.exec_driver_sql(statement, (documents.dump(alike).decode(),))
+
+
+def _in_hex(row: Values, names: list[str]) -> Values:
+    return row | {name: f"\\x{row[name].hex()}" for name in names if row.get(name) is not None}
+
+
+@lru_cache(maxsize=1024)
+def _statement(verb: type[Change], schema: str, table: sa.Table, names: tuple[str, ...]) -> str:
+    if unknown := set(names) - set(table.c.keys()):
+        raise ValueError(f"the table {table.name} has no column {min(unknown)!r}")
+    columns = [table.c[name] for name in names]
+    target = f"{_quote(schema)}.{_quote(table.name)} AS t"
+    shape = ", ".join(f"{_quote(c.name)} {c.type.compile(_DIALECT)}" for c in columns)
+    source = f"jsonb_to_recordset(%s::jsonb) AS r({shape})"
+    key = [_quote(column.name) for column in table.primary_key]
+    same_key = " AND ".join(f"t.{name} = r.{name}" for name in key)
+    rest = [column for column in columns if not column.primary_key]
+    if verb is Delete:
+        return f"DELETE FROM {target} USING {source} WHERE {same_key}"
+    if verb is Update:
+        sets = ", ".join(f"{_quote(column.name)} = {_value(column)}" for column in rest)
+        return f"UPDATE {target} SET {sets} FROM {source} WHERE {same_key}"
+    listed, values = ", ".join(map(_quote, names)), ", ".join(map(_value, columns))
+    insert = f"INSERT INTO {target} ({listed}) SELECT {values} FROM {source}"
+    if verb is Insert:
+        return insert
+    sets = ", ".join(f"{_quote(c.name)} = excluded.{_quote(c.name)}" for c in rest)
+    return (
+        f"{insert} ON CONFLICT ({', '.join(key)}) DO {f'UPDATE SET {sets}' if rest else 'NOTHING'}"
+    )
+
+
+def _value(column: sa.Column[Any]) -> str:
+    """In a JSON column that takes no NULL, None is JSON's null."""
+    value = f"r.{_quote(column.name)}"
+    is_json = isinstance(column.type, sa.JSON) and not column.nullable
+    return f"coalesce({value}, 'null')" if is_json else value

@@ -1,0 +1,61 @@
+"""Sends replies and ticks, outside any transaction."""
+
+import logging
+from typing import Any
+
+from confluent_kafka import KafkaException, Producer
+
+from headrace_log.config import Config
+from headrace_log.partitioning import key_on
+from headrace_log.topics import Log, Topic
+from headrace_schemas import codec, protocol
+from headrace_schemas.limits import MB
+from headrace_schemas.protocol import Answer, Answers, Tick
+
+logger = logging.getLogger("headrace.processor")
+
+
+class KafkaOutbox:
+    def __init__(self, config: Config, log: Log) -> None:
+        self._config, self._partitions = config, log.partitions
+        self._producer = self._connect()
+
+    def answer(self, address: bytes, answers: list[Answer]) -> None:
+        number, _, client = address.partition(b":")
+        if not number.isdigit() or int(number) >= self._partitions:
+            return
+        headers = [(protocol.CLIENT_HEADER, client)]
+        start = size = 0
+        for end, answer in enumerate(answers, 1):
+            size += len(answer.message) + len(answer.tag)
+            if size > MB or end == len(answers):
+                value = codec.encode(Answers(answers[start:end]))
+                self._produce(Topic.REPLIES, int(number), None, value, headers)
+                start, size = end, 0
+
+    def tick(self, partition: int) -> None:
+        key = key_on(partition, self._partitions, Tick.KIND).encode()
+        headers = [(protocol.ID_HEADER, "tick")]
+        self._produce(Topic.COMMANDS, partition, key, codec.encode_command(Tick()), headers)
+
+    def close(self) -> None:
+        self._producer.flush(2)
+
+    def _connect(self) -> Producer:
+        brief = {"linger.ms": 0, "message.timeout.ms": 10_000}
+        return Producer(self._config.producer_options() | brief)
+
+    def _produce(
+        self, topic: Topic, partition: int, key: bytes | None, value: bytes, headers: Any
+    ) -> None:
+        try:
+            self._producer.produce(
+                self._config.topic(topic), value, key, partition, headers=headers
+            )
+            self._producer.poll(0)
+        except BufferError:
+            logger.warning("dropped a message for %s: Kafka is not keeping up", topic)
+            self._producer.poll(0)
+        except KafkaException as error:
+            logger.warning("dropped a message for %s: %s", topic, error)
+            self._producer = self._connect()

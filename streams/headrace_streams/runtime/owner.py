@@ -1,0 +1,151 @@
+"""Drives one partition on the event loop: takes it, commits in a thread, and hands it over."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from itertools import islice
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+from headrace_log.scanner import Stored
+from headrace_log.topics import Topic
+from headrace_schemas.errors import Unavailable
+from headrace_streams.runtime.journal import Journal
+from headrace_streams.runtime.partition import Partition
+
+T = TypeVar("T")
+
+FETCH_RECORDS = 2000
+_SLICE = 250  # records decided between turns of the loop
+
+logger = logging.getLogger("headrace.processor")
+
+
+class Fetch(NamedTuple):
+    """All the committed records from `start` on, up to the last one. None if unreadable."""
+
+    partition: int
+    start: int
+    records: Sequence[Stored] | None
+
+
+class Group(Protocol):
+    """The consumer group that deals out partitions and fetches their commands."""
+
+    async def read_from(self, partition: int, offset: int) -> None: ...
+
+    async def rejoin(self) -> None: ...
+
+
+class Owner:
+    """One tenure: it ends with a hand-over, or with a failure after which the group rejoins.
+
+    Rejoining comes first, or two processors that each believed in their turn would duel.
+    """
+
+    def __init__(
+        self, group: Group, journal: Journal, take: Callable[[], Partition], after: "Owner | None"
+    ) -> None:
+        self._group, self._journal = group, journal
+        self._thread = ThreadPoolExecutor(1, f"partition-{journal.partition}")
+        self._wake, self._room = asyncio.Event(), asyncio.Event()
+        self._leaving = False
+        self._failure: BaseException | None = None
+        self.partition: Partition | None = None  # while it decides
+        self.taking = True
+        self.task = asyncio.create_task(self._run(take, after.task if after else None))
+
+    async def deliver(self, fetch: Fetch) -> None:
+        if (partition := self.partition) is None:
+            return
+        try:
+            if fetch.records is not None and fetch.start <= partition.offset:
+                await self._decide(partition, fetch.records)
+                return
+            if fetch.records is None:
+                await self._decide(partition, self._read_directly(partition.offset))
+            # Faust drops what it has buffered when it is disturbed.
+            await self._group.read_from(self._journal.partition, partition.offset)
+        except Exception as error:
+            self.partition, self._failure = None, error
+            self._wake.set()
+
+    async def hand_over(self) -> None:
+        """Commits what is pending. A partition that is still being taken is not waited for."""
+        self._leaving, self.partition = True, None
+        self._wake.set()
+        self._room.set()
+        if not self.taking:
+            await asyncio.wait([self.task])
+
+    def _read_directly(self, offset: int) -> list[Stored]:
+        records: Any = self._journal.read(Topic.COMMANDS, self._journal.partition, offset)
+        with closing(records):
+            return list(islice(records, FETCH_RECORDS))
+
+    async def _decide(self, partition: Partition, records: Sequence[Stored]) -> None:
+        for count, record in enumerate(records, 1):
+            while not (taken := partition.take(record)) or count % _SLICE == 0:
+                partition.answer_early()
+                self._wake.set()
+                self._room.clear()
+                await (asyncio.sleep(0) if taken else _wait(self._room, 0.1))
+                if self.partition is None:
+                    return
+                if taken:
+                    break
+        partition.answer_early()
+        self._wake.set()
+
+    async def _run(self, take: Callable[[], Partition], last: asyncio.Task[None] | None) -> None:
+        number = self._journal.partition
+        try:
+            if last:
+                await asyncio.wait([last])  # it uses the same store
+            if not self._leaving:
+                await self._serve(await self._in_thread(take))
+        except (OSError, MemoryError, Unavailable) as error:
+            self.partition, self.taking = None, False
+            logger.warning("partition %d must be taken again: %s", number, error)
+            if not self._leaving:
+                await asyncio.sleep(0.2)
+                await self._group.rejoin()
+        finally:
+            self.partition, self.taking = None, False
+            self._room.set()
+            await self._in_thread(self._journal.close)
+            self._thread.shutdown(wait=False)
+
+    async def _serve(self, partition: Partition) -> None:
+        self.taking = False
+        if not self._leaving:
+            self.partition = partition
+            await self._group.read_from(self._journal.partition, partition.offset)
+        while not self._leaving and self._failure is None:
+            if (wait := partition.commit_in()) <= 0:
+                await self._commit(partition, last=False)
+            else:
+                self._wake.clear()
+                await _wait(self._wake, min(wait, partition.tick_in()))
+        if self._failure:
+            raise self._failure
+        await self._commit(partition, last=True)
+        logger.info("partition %d: handed over", self._journal.partition)
+
+    async def _commit(self, partition: Partition, *, last: bool) -> None:
+        batch = partition.seal(last=last)
+        self._room.set()
+        await self._in_thread(lambda: partition.commit(batch))
+        partition.finish(batch)
+        if self._failure is None:
+            partition.answer_early()
+
+    async def _in_thread(self, function: Callable[[], T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, function)
+
+
+async def _wait(event: asyncio.Event, seconds: float) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()

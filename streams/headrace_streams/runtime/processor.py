@@ -1,0 +1,135 @@
+"""The processor role: owns whichever partitions the group deals to it."""
+
+import asyncio
+import logging
+import threading
+from contextlib import ExitStack, closing, suppress
+from itertools import count
+from pathlib import Path
+from typing import Annotated
+
+import platformdirs
+from filelock import FileLock, Timeout
+from msgspec import Meta, Struct
+
+from headrace_log.config import Config
+from headrace_log.patience import patiently
+from headrace_log.topics import Log, check_topics
+from headrace_schemas import environment
+from headrace_streams.deciders import all_deciders
+from headrace_streams.runtime.clock import Clock
+from headrace_streams.runtime.faust_adapter import FaustGroup
+from headrace_streams.runtime.journal import KafkaJournal
+from headrace_streams.runtime.outbox import KafkaOutbox
+from headrace_streams.runtime.owner import Fetch, Owner
+from headrace_streams.runtime.partition import Partition
+from headrace_streams.runtime.store import RocksStore
+
+_PUBLISH_SECONDS = 5
+
+logger = logging.getLogger("headrace.processor")
+
+
+class ProcessorConfig(Struct, frozen=True, kw_only=True):
+    state_dir: Annotated[
+        str, Meta(description="Where processors keep local state; a user cache if unset")
+    ] = ""
+
+
+class Processor:
+    def __init__(self, config: Config, stop: threading.Event) -> None:
+        self._config, self._stop = config, stop
+        self._deciders = all_deciders()
+        self._stores: dict[int, RocksStore] = {}
+        self._assigned: set[int] | None = None  # None between assignments
+        self.owners: dict[int, Owner] = {}
+
+    @property
+    def ready(self) -> bool:
+        assigned = self._assigned
+        return assigned is not None and all(self.owners[p].partition for p in assigned)
+
+    def run(self) -> None:
+        """Until stopped, when it hands its partitions over. Raises what no retry can mend."""
+        if (log := patiently(lambda: check_topics(self._config), self._stop)) is None:
+            return
+        with ExitStack() as stack:
+            self._log: Log = log
+            self._directory = _claim_directory(self._config, stack)
+            self._outbox = stack.enter_context(closing(KafkaOutbox(self._config, log)))
+            asyncio.run(self._run())
+
+    async def _run(self) -> None:
+        group = self._group = FaustGroup(
+            self._config, self._directory, self._on_assigned, self._on_revoked, self._on_fetch
+        )
+        running = asyncio.create_task(group.run())
+        published: dict[int, int] = {}
+        try:
+            for turn in count():
+                for task in (running, *(owner.task for owner in self.owners.values())):
+                    if task.done():
+                        task.result()
+                if self._stop.is_set() or running.done():
+                    break
+                if turn % (10 * _PUBLISH_SECONDS) == 0 and (now := self._offsets()) != published:
+                    with suppress(TimeoutError):
+                        await asyncio.wait_for(group.publish(published := now), 1)
+                await asyncio.sleep(0.1)
+        finally:
+            self._stop.set()
+            await self._on_revoked()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(group.stop(), 10)
+
+    def _offsets(self) -> dict[int, int]:
+        owned = {number: owner.partition for number, owner in self.owners.items()}
+        return {n: it.checkpoint.command_offset for n, it in owned.items() if it}
+
+    async def _on_assigned(self, partitions: set[int]) -> None:
+        if self._stop.is_set():
+            return
+        logger.info("assigned partitions %s", sorted(partitions))
+        await self._on_revoked()
+        for number, owner in list(self.owners.items()):
+            if owner.task.done():
+                owner.task.result()
+                if number not in partitions:
+                    del self.owners[number]
+                    self._stores.pop(number, None)
+        for number in partitions:
+            self.owners[number] = self._own(number)
+        self._assigned = partitions
+
+    def _own(self, number: int) -> Owner:
+        journal = KafkaJournal(self._config, self._log, number)
+
+        def take() -> Partition:
+            if number not in self._stores:
+                path = self._directory / f"partition-{number}"
+                self._stores[number] = RocksStore(path, self._log.partitions)
+            store = self._stores[number]
+            return Partition(journal, store, self._deciders, self._outbox, Clock())
+
+        return Owner(self._group, journal, take, self.owners.get(number))
+
+    async def _on_revoked(self) -> None:
+        self._assigned = None
+        await asyncio.gather(*(owner.hand_over() for owner in self.owners.values()))
+
+    async def _on_fetch(self, fetch: Fetch) -> None:
+        if owner := self.owners.get(fetch.partition):
+            await owner.deliver(fetch)
+
+
+def _claim_directory(config: Config, stack: ExitStack) -> Path:
+    """The first numbered folder that no other processor on this host has."""
+    named = environment.load(ProcessorConfig).state_dir
+    root = Path(named or platformdirs.user_cache_path("headrace") / "state") / config.prefix
+    for number in count():
+        directory = root / f"processor-{number}"
+        directory.mkdir(parents=True, exist_ok=True)
+        with suppress(Timeout):
+            stack.enter_context(FileLock(directory / "lock", timeout=0))
+            break
+    return directory

@@ -1,0 +1,218 @@
+"""A partition's entities: uncommitted rows over a bounded cache over the store.
+
+Keys in the store start with a letter. Those that snapshots carry are a stored format:
+
+    s<entity>\\0<part>   a part, or with no part name the entity's `Head`, as JSON
+    t<due><row key>     a timer
+    v<entity>\\0<page>   the offsets of 64 versions' events, as JSON
+    d<counter>          the keys that a commit changed since the last snapshot (local)
+    g..., k...          receipts (local; their own topic carries them)
+    m                   `Progress` (local)
+"""
+
+from collections.abc import Iterable, Mapping
+from functools import reduce
+from operator import or_
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from headrace_schemas import documents
+from headrace_schemas.keys import Key
+from headrace_streams.deciders.base import ROOT, Changes, Decider, Row
+from headrace_streams.runtime.cache import Cache
+from headrace_streams.runtime.store import Span, Store
+from headrace_streams.runtime.timers import Timers, timer_key
+
+R = TypeVar("R")
+
+Rows = dict[bytes, Any]
+"""By store key: a `Head`, a `Row`, raw bytes, or None for a deletion."""
+
+SNAPSHOT_SPAN: Span = (b"s", b"w")
+_CHANGED_SPAN: Span = (b"d", b"e")
+_PROGRESS = b"m"
+_PAGE = 64
+_MISSING = object()
+
+
+class Index(msgspec.Struct, array_like=True, gc=False):
+    """Where an entity's versions are: `pages` full pages, then `offsets`.
+
+    Offsets are known only after a commit, when the entity may have a newer head already.
+    So successive heads share this one object.
+    """
+
+    pages: int
+    offsets: list[int]
+
+
+class Head(msgspec.Struct, Generic[R], array_like=True, gc=False):
+    sequence: int
+    index: Index
+    root: R
+
+
+class Progress(msgspec.Struct, frozen=True):
+    """The store holds the state of this log after event `number`, and receipts up to `now`."""
+
+    log_id: str
+    number: int = 0
+    offset: int = 0  # of the next event
+    now: int = 0
+
+
+def row_key(entity: bytes, part: str) -> bytes:
+    return b"s%b\0%b" % (entity, part.encode())
+
+
+def split_row_key(key: bytes) -> tuple[Key, str]:
+    workspace, kind, id, part = key[1:].decode().split("\0", 3)
+    return Key(workspace, kind, id), part
+
+
+def stored_progress(store: Store) -> Progress | None:
+    raw = store.get(_PROGRESS)
+    return msgspec.json.decode(raw, type=Progress) if raw else None
+
+
+class State:
+    def __init__(
+        self, store: Store, deciders: Mapping[str, Decider[Any]], cache_bytes: int
+    ) -> None:
+        self.store = store
+        self.pending: Rows = {}
+        self.timers = Timers(store, self.pending)
+        self.cache = Cache(cache_bytes)
+        self.changed: set[bytes] = set()  # since the last snapshot
+        self.changed_bytes = 0
+        for _, packed in store.scan(_CHANGED_SPAN):
+            size, keys = msgspec.msgpack.decode(packed)
+            self.changed.update(keys)
+            self.changed_bytes += size
+        unions: dict[str, Any] = {kind: reduce(or_, d.rows) for kind, d in deciders.items()}
+        head: Any = Head
+        self._heads = {k: msgspec.json.Decoder(head[u | None]) for k, u in unions.items()}
+        self._parts = {kind: msgspec.json.Decoder(union) for kind, union in unions.items()}
+
+    def head(self, kind: str, entity: bytes) -> Head[Any]:
+        return self._get(b"s%b\0" % entity, self._heads[kind]) or Head(0, Index(0, []), None)
+
+    def part(self, kind: str, entity: bytes, name: str) -> Row | None:
+        row: Row | None = self._get(row_key(entity, name), self._parts[kind])
+        return row
+
+    def _get(self, key: bytes, decoder: Any) -> Any:
+        if (row := self.pending.get(key, _MISSING)) is not _MISSING:
+            return row
+        if (row := self.cache.get(key)) is None and (raw := self.store.get(key)):
+            try:
+                row = decoder.decode(raw)
+            except msgspec.DecodeError as error:
+                raise OSError(f"cannot read the stored row {key!r}: {error}") from error
+            self.cache.put(key, row, _weight(raw))
+        return row
+
+    def rows_of(
+        self, kind: str, entity: bytes, old: Head[Any], new: Head[Any], changes: Changes
+    ) -> Rows:
+        """The rows and timers that take an entity from `old` to `new`."""
+        key = b"s%b\0" % entity
+        rows: Rows = {key: new}
+        _move_timer(rows, key, old.root, new.root)
+        for name, row in changes.items():
+            assert name != ROOT, "a part needs a name"
+            key = row_key(entity, name)
+            rows[key] = row
+            _move_timer(rows, key, self.part(kind, entity, name), row)
+        return rows
+
+    def stage(self, rows: Rows, batch: Rows) -> None:
+        """Makes `rows` visible to later decisions, as a part of `batch`."""
+        self.pending.update(rows)
+        batch.update(rows)
+        for key, row in rows.items():
+            if row is _TIMER:
+                self.timers.add(key)
+
+    def offset_of(self, kind: str, entity: bytes, version: int) -> int:
+        index = self.head(kind, entity).index
+        page, place = divmod(version - 1, _PAGE)
+        if page == index.pages:
+            return index.offsets[place]
+        offsets: list[int] = documents.load(self.store.get(_page_key(entity, page)) or b"[]")
+        return offsets[place]
+
+    def settle(
+        self,
+        batch: Rows,
+        versions: Iterable[tuple[bytes, int]],
+        progress: Progress | None,
+        *,
+        event_bytes: int = 0,
+        track: bool = True,
+        drop: Iterable[Span] = (),
+    ) -> None:
+        """Moves a committed batch to the store. `versions` are entities and their new offsets.
+
+        Without `track`, the next snapshot must be of the whole store.
+        """
+        for entity, offset in versions:
+            index = batch[b"s%b\0" % entity].index
+            index.offsets.append(offset)
+            if len(index.offsets) == _PAGE:
+                batch[_page_key(entity, index.pages)] = documents.dump(index.offsets)
+                index.pages, index.offsets = index.pages + 1, []
+        encoded: dict[bytes, bytes | None] = {}
+        pending, cache, size, changed = self.pending, self.cache, 0, []
+        for key, row in batch.items():
+            if row is None:
+                encoded[key] = None
+                cache.forget(key)
+            elif type(row) is bytes:
+                encoded[key] = row
+            else:
+                raw = encoded[key] = documents.dump(row)
+                cache.put(key, row, _weight(raw))
+                size += len(raw)
+            if key >= SNAPSHOT_SPAN[0]:
+                changed.append(key)
+            if pending.get(key, _MISSING) is row:  # else the next batch has changed it again
+                del pending[key]
+        if progress:
+            encoded[_PROGRESS] = documents.dump(progress)
+        if changed and track:
+            size = max(size, event_bytes) + 64 * len(changed)
+            self.changed.update(changed)
+            self.changed_bytes += size
+            encoded[b"d" + self.changed_bytes.to_bytes(8)] = msgspec.msgpack.encode((size, changed))
+        self.store.write(encoded, drop)
+
+    def forget_progress(self) -> None:
+        self.store.write({_PROGRESS: None})
+
+    def snapshot_taken(self) -> None:
+        self.changed, self.changed_bytes = set(), 0
+        self.store.write({}, [_CHANGED_SPAN])
+
+
+_TIMER = b"due"
+
+
+def _move_timer(rows: Rows, key: bytes, old: Row | None, new: Row | None) -> None:
+    was = None if old is None else old.due()
+    due = None if new is None else new.due()
+    if was != due:
+        if was is not None:
+            rows[timer_key(was, key)] = None
+        if due is not None:
+            rows[timer_key(due, key)] = _TIMER
+
+
+def _page_key(entity: bytes, page: int) -> bytes:
+    return b"v%b\0%d" % (entity, page)
+
+
+def _weight(raw: bytes) -> int:
+    """About what the row takes as Python objects."""
+    return 400 + 8 * len(raw)

@@ -1,0 +1,78 @@
+"""What a decision may look at beyond its entity's root."""
+
+from headrace_log.partitioning import key_on
+from headrace_log.topics import Topic
+from headrace_schemas import codec
+from headrace_schemas.errors import HeadraceError
+from headrace_schemas.keys import Key
+from headrace_schemas.messages import AnyEvent
+from headrace_schemas.settings import CopySettings, Settings
+from headrace_streams.deciders.base import Row
+from headrace_streams.runtime.batch import Batch
+from headrace_streams.runtime.clock import Clock
+from headrace_streams.runtime.journal import Journal, JournalFailure
+from headrace_streams.runtime.state import State
+
+_DEFAULT_SETTINGS = Settings()
+
+
+class PartitionSurroundings:
+    def __init__(self, journal: Journal, state: State, clock: Clock) -> None:
+        self._journal, self._state, self._clock = journal, state, clock
+        self.log_id = journal.log.id
+        own = key_on(journal.partition, journal.log.partitions, CopySettings.KIND)
+        self._settings_key = own.encode()
+        self._settings_head = state.head(CopySettings.KIND, self._settings_key)
+        self._uncommitted: dict[bytes, bytes] = {}
+        self._appended, self._batch = 0, Batch()
+
+    def begin(self, appended_us: int, batch: Batch) -> None:
+        self._appended, self._batch = appended_us, batch
+
+    def part(self, key: Key, name: str) -> Row | None:
+        return self._state.part(key.kind, key.encode(), name)
+
+    def settings(self) -> Settings:
+        root = self._settings_head.root
+        return root.settings if root else _DEFAULT_SETTINGS
+
+    def refresh_settings(self) -> None:
+        self._settings_head = self._state.head(CopySettings.KIND, self._settings_key)
+
+    def waited_us(self) -> int:
+        self._batch.tainted = True
+        return max(self._clock.wall_us() - self._appended, 0)
+
+    def version(self, key: Key, version: int) -> AnyEvent:
+        event: AnyEvent = codec.decode(self.encoded_version(key, version))
+        return event
+
+    def encoded_version(self, key: Key, version: int) -> bytes:
+        entity = key.encode()
+        name = _name(entity, version)
+        if (raw := self._uncommitted.get(name) or self._state.cache.get(name)) is None:
+            raw = self._read(entity, self._state.offset_of(key.kind, entity, version))
+            self._state.cache.put(name, raw, 200 + len(raw))
+        return raw
+
+    def made(self, entity: bytes, version: int, raw: bytes) -> None:
+        self._uncommitted[_name(entity, version)] = raw
+
+    def committed(self, entity: bytes, version: int) -> None:
+        name = _name(entity, version)
+        raw = self._uncommitted.pop(name)
+        self._state.cache.put(name, raw, 200 + len(raw))  # the likely base of a merge
+
+    def _read(self, entity: bytes, offset: int) -> bytes:
+        journal = self._journal
+        try:
+            found = list(journal.read(Topic.EVENTS, journal.partition, offset, offset + 1))
+        except HeadraceError as error:  # a decider's refusal must not come from the network
+            raise JournalFailure(error.message) from None
+        if not found or found[0].key != entity:
+            raise JournalFailure(f"the event at offset {offset} is not of {entity!r}")
+        return found[0].value or b""
+
+
+def _name(entity: bytes, version: int) -> bytes:
+    return b"e%b\0%d" % (entity, version)

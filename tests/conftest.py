@@ -1,0 +1,77 @@
+import os
+import uuid
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.support import servers as real
+from tests.support.deployment import Deployment
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """Public data sets, which are not part of this repository."""
+    folder = Path(os.environ.get("HEADRACE_TEST_DATA", SHARED_DATA))
+    if not folder.is_dir():
+        reason = f"no public data in {folder}; HEADRACE_TEST_DATA names another folder"
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def servers():
+    with real.servers() as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def deployment(servers, tmp_path_factory):
+    """Shared by all tests, with a processor and a projector that nobody may disturb."""
+    shared = Deployment(servers, tmp_path_factory.mktemp("deployment"), partitions=4)
+    try:
+        shared.start_all()
+        yield shared
+    finally:
+        shared.close()
+
+
+@pytest.fixture(scope="session")
+def _client(deployment):
+    with deployment.client() as client:
+        yield client
+
+
+@pytest.fixture
+def hr(_client):
+    """A client of the shared deployment, in a workspace of the test's own."""
+    return _client.using(workspace=f"w{uuid.uuid4().hex[:10]}")
+
+
+@pytest.fixture
+def new_deployment(request, tmp_path_factory):
+    """Makes deployments with nothing running yet, for tests that kill things."""
+
+    def make(servers=None, **options):
+        servers = servers or request.getfixturevalue("servers")
+        made = Deployment(servers, tmp_path_factory.mktemp("deployment"), **options)
+        request.addfinalizer(made.close)
+        return made
+
+    return make
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """A failure shows the last lines that the roles logged."""
+    report = yield
+    if report.failed:
+        logs = item.config._tmp_path_factory.getbasetemp().glob("deployment*[0-9]/*.log")
+        for log in sorted(logs, key=lambda path: path.stat().st_mtime)[-4:]:
+            report.sections.append((str(log), log.read_text(errors="replace")[-2500:]))
+    return report

@@ -1,0 +1,134 @@
+"""A Headrace of its own on given servers: a topic prefix, a database, and roles as processes."""
+
+import os
+import signal
+import subprocess
+import sys
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+import psycopg
+import sqlalchemy as sa
+from confluent_kafka import KafkaException
+from confluent_kafka.admin import AdminClient
+from psycopg.rows import dict_row
+
+from headrace import AsyncClient, Client, HeadraceError
+from headrace.operations.setup import set_up
+from headrace_log.config import Config
+from headrace_log.topics import Topic
+from tests.support.waiting import wait_until
+
+MASTER_KEY = "a master key for tests, and for nothing else"
+
+
+class Role:
+    def __init__(self, command, env, log, cwd):
+        self.log = log
+        with log.open("ab") as out:
+            self.process = subprocess.Popen(command, env=env, stdout=out, stderr=out, cwd=cwd)
+
+    def output(self):
+        return self.log.read_text(errors="replace")
+
+    def wait_for(self, text):
+        wait_until(lambda: text in self.output(), what=f"{text!r} in {self.log}")
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def stop(self):
+        """SIGTERM. Gives the exit code."""
+        self.process.terminate()
+        return self.process.wait(60)
+
+    def pause(self):
+        self.process.send_signal(signal.SIGSTOP)
+
+    def resume(self):
+        self.process.send_signal(signal.SIGCONT)
+
+
+class Deployment:
+    def __init__(self, servers, directory: Path, *, partitions=2, replicas=1, setup=True):
+        self.servers, self.directory, self.roles = servers, directory, []
+        self.name = f"t{uuid.uuid4().hex[:12]}"
+        self.administer(f"CREATE DATABASE {self.name}")
+        url = sa.make_url(servers.database_url).set(database=self.name)
+        self.addresses = {
+            "kafka": servers.kafka,
+            "database_url": url.render_as_string(hide_password=False),
+            "prefix": self.name,
+        }
+        settings = self.addresses | {
+            "partitions": partitions,
+            "replicas": replicas,
+            "master_key": MASTER_KEY,
+        }
+        self.config = Config(**settings)
+        self.variables = {f"HEADRACE_{key.upper()}": str(value) for key, value in settings.items()}
+        self.variables["HEADRACE_STATE_DIR"] = str(directory / "state")
+        self.variables["HEADRACE_ALLOW_ADDRESSES"] = "127.0.0.0/8"
+        self.log = set_up(self.config) if setup else None
+
+    @property
+    def env(self):
+        """For a child process that should use this deployment."""
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("HEADRACE_")}
+        return inherited | self.variables
+
+    def start(self, *arguments, env=None, cwd=None):
+        """Runs `headrace <arguments>` in the background."""
+        log = self.directory / f"{len(self.roles)}-{arguments[0]}.log"
+        command = [sys.executable, "-m", "headrace", *arguments]
+        self.roles.append(Role(command, self.env | (env or {}), log, cwd))
+        return self.roles[-1]
+
+    def start_all(self):
+        """A processor and a projector, once they serve."""
+        started = self.start("processor"), self.start("projector")
+        with self.client() as hr:
+
+            def ready():
+                for role in started:
+                    assert role.process.poll() is None, role.output()
+                with suppress(HeadraceError):
+                    return hr.admin.status().ready
+
+            wait_until(ready)
+        return started
+
+    def cli(self, *arguments, check=True, env=None, **options):
+        command = [sys.executable, "-m", "headrace", *map(str, arguments)]
+        env = self.env | {"COLUMNS": "200"} | (env or {})
+        done = subprocess.run(command, env=env, capture_output=True, text=True, **options)
+        assert not check or done.returncode == 0, done.stderr + done.stdout
+        return done
+
+    def client(self, **options):
+        return Client(**self.addresses | options)
+
+    def async_client(self, **options):
+        return AsyncClient(**self.addresses | options)
+
+    def sql(self, statement, *parameters):
+        with psycopg.connect(self.config.database_url, row_factory=dict_row) as connection:
+            cursor = connection.execute(statement, parameters or None)
+            return cursor.fetchall() if cursor.description else None
+
+    def administer(self, statement):
+        with psycopg.connect(self.servers.database_url, autocommit=True) as connection:
+            connection.execute(statement)
+
+    def close(self):
+        for role in self.roles:
+            role.kill()
+        with suppress(psycopg.OperationalError):  # a test may have stopped its own servers
+            self.administer(f"DROP DATABASE IF EXISTS {self.name} WITH (FORCE)")
+        admin = AdminClient(self.config.client_options())
+        topics = [self.config.topic(topic) for topic in Topic]
+        for deletion in admin.delete_topics(topics, request_timeout=2).values():
+            with suppress(KafkaException):
+                deletion.result()
