@@ -1,0 +1,51 @@
+"""The public types of tasks."""
+
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+
+
+class Task(Struct, frozen=True, kw_only=True):
+    """One attempt at a piece of work, leased to a worker.
+
+    A task may run more than once, and `idempotency_key` is the same each time: pass it to
+    whatever the handler calls. `token` is this attempt's alone. A batch's item has `batch_id`
+    and its `index`; a workflow's node has `process_id` and `node_id`.
+    """
+
+    token: str
+    task_id: str
+    kind: str
+    workspace: str
+    batch_id: str | None = None
+    process_id: str | None = None
+    node_id: str | None = None
+    index: int
+    attempt: int
+    idempotency_key: str
+    lease_expires_at: datetime
+    timeout_seconds: float | None = None
+    payload: Any
+
+
+class TaskError(Exception):
+    """Raised by a handler to say how its failure is to be treated.
+
+    Any other exception is retryable, with the usual backoff.
+    """
+
+    def __init__(
+        self, message: str, *, retryable: bool = True, retry_after_seconds: float = 0.0
+    ) -> None:
+        super().__init__(message)
+        self.retryable = retryable
+        self.retry_after_seconds = retry_after_seconds
+
+
+class WorkerSeen(Struct, frozen=True, kw_only=True):
+    """A worker, and when it last asked for or was given tasks of `kind`."""
+
+    kind: str
+    worker_id: str
+    last_seen_at: datetime

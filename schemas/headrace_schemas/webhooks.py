@@ -1,0 +1,163 @@
+"""Signed webhooks: deliveries, and the salts from which a workspace's secrets derive."""
+
+from datetime import datetime
+from enum import StrEnum
+from hashlib import blake2b
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+from msgspec import Meta, Struct
+
+from headrace_schemas.errors import invalid
+from headrace_schemas.fields import JsonObject, Micros, Name, Seconds
+from headrace_schemas.keys import Key
+from headrace_schemas.messages import Command, Fact, Record, Reply
+from headrace_schemas.tasks.owners import OwnerKind
+from headrace_schemas.tasks.queues import RESERVED_PREFIX
+
+DELIVERY = OwnerKind.DELIVERY.value
+WEBHOOK_SECRET = "webhook_secret"
+WEBHOOK_TASKS = f"{RESERVED_PREFIX}webhook"
+URL_LENGTH = 2048
+
+Url = Annotated[str, Meta(max_length=URL_LENGTH)]
+
+
+def check_url(url: str, what: str = "`webhook_url`") -> str:
+    """Refuses what is no absolute HTTP URL. Its address is judged when it is connected to."""
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or not url.isprintable() or " " in url or len(url) > URL_LENGTH:
+        raise invalid(f"{what} must be an http or https URL of up to {URL_LENGTH:,} characters")
+    return url
+
+
+def delivery_key(workspace: str, batch_id: str) -> Key:
+    """A batch has one delivery. Its id is the `webhook-id` header."""
+    digest = blake2b(f"{workspace}\0{batch_id}".encode(), digest_size=16).hexdigest()
+    return Key(workspace, DELIVERY, f"msg_{digest}")
+
+
+def secret_key(workspace: str) -> Key:
+    return Key(workspace, WEBHOOK_SECRET, "current")
+
+
+class DeliveryStatus(StrEnum):
+    PENDING = "pending"
+    DELIVERED = "delivered"
+    FAILED = "failed"
+
+
+class RequestDelivery(Command, frozen=True):
+    """Follow-up from a wallet that has settled, to `delivery_key(workspace, batch_id)`.
+
+    The receiver gets `{"type": type, "timestamp": ..., "data": payload}`.
+    """
+
+    KIND = DELIVERY
+
+    url: Url
+    batch_id: Name
+    type: Name
+    payload: JsonObject
+
+
+class ResendDelivery(Command, frozen=True):
+    """Sends a delivery again now, with a fresh series of retries."""
+
+    KIND = DELIVERY
+
+
+class DeliveryState(Record, frozen=True):
+    """A delivery as it stands. `next_attempt_us` is 0 unless it is pending."""
+
+    batch_id: str
+    url: str
+    type: str
+    payload: JsonObject
+    status: DeliveryStatus
+    attempts: int
+    created_us: Micros
+    next_attempt_us: Micros
+
+
+class DeliveryQueued(Fact, frozen=True):
+    """A delivery was requested, or sent again by hand. `round` counts these, from 0."""
+
+    delivery: DeliveryState
+    round: int
+
+
+class DeliveryAttempted(Fact, frozen=True):
+    """The attempt numbered `delivery.attempts` ended. `error` is empty if it succeeded."""
+
+    delivery: DeliveryState
+    status_code: int | None
+    error: str
+
+
+class GetWebhookSalts(Command, frozen=True):
+    """Reads the salts that sign now."""
+
+    KIND = WEBHOOK_SECRET
+    READ_ONLY = True
+
+
+class RotateWebhookSalt(Command, frozen=True):
+    """Makes a new salt. The one before it signs too, for `overlap_seconds`."""
+
+    KIND = WEBHOOK_SECRET
+
+    overlap_seconds: Seconds = 86_400.0
+
+
+class WebhookSalts(Reply, frozen=True):
+    """The current salt, and the one before it while their overlap lasts."""
+
+    salt: str
+    previous: str | None = None
+    previous_until_us: Micros = 0
+
+
+class WebhookSaltRotated(Fact, frozen=True):
+    """A workspace's secret changed. Salts are useless without the master key."""
+
+    salt: str
+    previous: str
+    previous_until_us: Micros
+
+
+class DeliveryAttempt(Struct, frozen=True, kw_only=True):
+    """One try at a delivery. `status_code` is None where the receiver gave no answer."""
+
+    attempt: int
+    time: datetime
+    status_code: int | None
+    error: str | None
+
+
+class Delivery(Struct, frozen=True, kw_only=True):
+    """A webhook message and its attempts, oldest first. `id` is its `webhook-id` header."""
+
+    id: str
+    batch_id: str
+    url: str
+    type: str
+    payload: dict[str, Any]
+    status: DeliveryStatus
+    attempts: list[DeliveryAttempt]
+    created_at: datetime
+    next_attempt_at: datetime | None
+
+
+class WebhookSecret(Struct, frozen=True, kw_only=True):
+    """A workspace's `whsec_` secret. The one before it also signs until `previous_expires_at`."""
+
+    secret: str
+    previous_expires_at: datetime | None = None
+
+    def __repr__(self) -> str:
+        return f"WebhookSecret(secret=..., previous_expires_at={self.previous_expires_at!r})"
