@@ -3,16 +3,16 @@
 from datetime import datetime
 from enum import StrEnum
 from hashlib import blake2b
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, ValidationError, convert
 
 from headrace_schemas.errors import invalid
 from headrace_schemas.fields import JsonObject, Micros, Name, Seconds
 from headrace_schemas.keys import Key
 from headrace_schemas.messages import Command, Fact, Record, Reply
-from headrace_schemas.tasks.owners import OwnerKind
+from headrace_schemas.tasks.owners import Ending, OwnerKind, TaskOutcome
 from headrace_schemas.tasks.queues import RESERVED_PREFIX
 
 DELIVERY = OwnerKind.DELIVERY.value
@@ -85,10 +85,10 @@ class DeliveryState(Record, frozen=True):
 
 
 class DeliveryQueued(Fact, frozen=True):
-    """A delivery was requested, or sent again by hand. `round` counts these, from 0."""
+    """An attempt is due, after `failures` since the request or the last resend."""
 
     delivery: DeliveryState
-    round: int
+    failures: int
 
 
 class DeliveryAttempted(Fact, frozen=True):
@@ -97,6 +97,23 @@ class DeliveryAttempted(Fact, frozen=True):
     delivery: DeliveryState
     status_code: int | None
     error: str
+
+
+class WebhookAnswer(Struct, frozen=True):
+    """The result of a delivery's task. `error` is empty if the receiver took the message."""
+
+    status_code: int | None
+    error: str
+    retry_after_seconds: float = 0.0
+
+    @classmethod
+    def of(cls, outcome: TaskOutcome) -> Self:
+        if outcome.ending is not Ending.SUCCEEDED:
+            return cls(None, outcome.error or outcome.ending.value)
+        try:
+            return convert(outcome.result, cls)
+        except ValidationError as error:
+            return cls(None, f"the worker's result is not a webhook's answer: {error}")
 
 
 class GetWebhookSalts(Command, frozen=True):

@@ -1,0 +1,130 @@
+"""Grants claims within the kind's caps, and parks those that must wait."""
+
+from headrace_schemas.errors import Code, Unavailable
+from headrace_schemas.fields import SECOND
+from headrace_schemas.settings import Kind
+from headrace_schemas.tasks import facts
+from headrace_schemas.tasks.owners import REPORTS, TaskStart
+from headrace_schemas.tasks.queues import WINDOW, kind_of
+from headrace_schemas.tasks.workers import Claim, GrantedTask, GrantedTasks, QueueReply
+from headrace_streams.deciders.base import PARKED, Decision, Verdict
+from headrace_streams.deciders.tasks.dealing import deal
+from headrace_streams.deciders.tasks.evolution import MINUTE, NEVER_CLAIMED
+from headrace_streams.deciders.tasks.rotation import has_ready_tasks
+from headrace_streams.deciders.tasks.rows import (
+    AttemptRow,
+    OwnerRow,
+    QueueRow,
+    attempt_part,
+    need,
+    owner_part,
+)
+from headrace_streams.deciders.tasks.tokens import Tokens
+
+MAX_WAITERS = 1000
+EMPTY = QueueRow()
+
+
+def claim_or_park(decision: Decision[QueueRow], claim: Claim) -> Verdict:
+    if too_late(decision, claim):
+        raise Unavailable(Code.SERVICE_UNAVAILABLE, "the claim waited too long in the log")
+    if (granted := grant(decision, claim)) or not claim.wait_seconds:
+        return QueueReply(granted)
+    if len((decision.root or EMPTY).waiters) >= MAX_WAITERS:
+        raise Unavailable(Code.SERVICE_UNAVAILABLE, f"{MAX_WAITERS:,} claims wait already")
+    until = decision.now + max(round(claim.wait_seconds * SECOND), 1)
+    decision.emit(facts.ClaimParked(decision.command_id, claim, until))
+    _note_throttle(decision)
+    return PARKED
+
+
+def too_late(decision: Decision[QueueRow], claim: Claim) -> bool:
+    """Whether a backlog would use up the lease before the worker could extend it."""
+    return decision.waited_us() > claim.lease_seconds * SECOND / 3
+
+
+def serve_waiters(decision: Decision[QueueRow]) -> None:
+    """Gives what can be claimed now to the claims that have waited longest."""
+    for waiter in (decision.root or EMPTY).waiters:
+        if not has_ready_tasks(decision) or not _allowed(decision):
+            break
+        if too_late(decision, waiter.claim):
+            drop(decision, waiter.parked_id)
+        elif granted := grant(decision, waiter.claim, waiter.parked_id):
+            decision.answer(waiter.parked_id, QueueReply(granted))
+    _note_throttle(decision)
+
+
+def drop(decision: Decision[QueueRow], parked_id: str) -> None:
+    decision.emit(facts.ClaimDropped(parked_id))
+    decision.answer(parked_id, QueueReply())
+
+
+def grant(decision: Decision[QueueRow], claim: Claim, parked_id: str = "") -> list[GrantedTasks]:
+    hand = deal(decision, claim, _allowed(decision))
+    if not hand:
+        return []
+    shares = []
+    for owner, tasks in hand.items():
+        leased = []
+        for number, task in tasks:
+            before = decision.part(attempt_part(number), AttemptRow) or NEVER_CLAIMED
+            leased.append(facts.LeasedTask(number, task.offer.index, before.attempts + 1))
+        shares.append(facts.LeasedTasks(*owner, leased))
+    kind = _kind(decision)
+    limited = bool(kind.max_per_minute)
+    decision.emit(
+        facts.TasksClaimed(claim.worker_id, claim.lease_seconds, shares, parked_id, limited)
+    )
+    tokens, granted = Tokens(decision), []
+    for owner, tasks in hand.items():
+        grants = []
+        for number, task in tasks:
+            row, offer = need(decision, attempt_part(number), AttemptRow), task.offer
+            grants.append(
+                GrantedTask(
+                    tokens.of(number, row),
+                    offer.index,
+                    offer.name,
+                    row.attempts,
+                    offer.idempotency_key,
+                    offer.timeout_seconds,
+                    decision.now + row.lease_us,
+                    offer.payload,
+                )
+            )
+        granted.append(GrantedTasks(*owner, grants))
+        if need(decision, owner_part(owner), OwnerRow).report_progress:
+            starts = [TaskStart(task.index, task.attempt, claim.worker_id) for task in grants]
+            decision.follow_up(owner, REPORTS[owner.kind](kind.name, started=starts))
+    return granted
+
+
+def _kind(decision: Decision[QueueRow]) -> Kind:
+    return decision.settings.kind(kind_of(decision.key.id))
+
+
+def _recent_starts(decision: Decision[QueueRow]) -> list[tuple[int, int]]:
+    return [start for start in (decision.root or EMPTY).starts if start[0] > decision.now - MINUTE]
+
+
+def _allowed(decision: Decision[QueueRow]) -> int:
+    """How many tasks the caps across the fleet let start now."""
+    kind, allowed = _kind(decision), WINDOW
+    if kind.max_concurrent:
+        allowed = min(allowed, kind.max_concurrent - (decision.root or EMPTY).running)
+    if kind.max_per_minute:
+        started = sum(count for _, count in _recent_starts(decision))
+        allowed = min(allowed, kind.max_per_minute - started)
+    return max(allowed, 0)
+
+
+def _note_throttle(decision: Decision[QueueRow]) -> None:
+    """Sets a timer for when the cap for each minute next lets a waiting claim through."""
+    root, until = decision.root or EMPTY, 0
+    if root.waiters and (cap := _kind(decision).max_per_minute) and has_ready_tasks(decision):
+        starts = _recent_starts(decision)
+        if sum(count for _, count in starts) >= cap:
+            until = starts[0][0] + MINUTE
+    if until != root.throttled_until_us:
+        decision.emit(facts.QueueThrottled(until))

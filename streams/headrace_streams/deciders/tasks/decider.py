@@ -1,0 +1,135 @@
+"""Routes a queue's commands and timers."""
+
+from headrace_schemas.errors import Code, Refused, invalid
+from headrace_schemas.messages import AnyEvent
+from headrace_schemas.tasks import facts
+from headrace_schemas.tasks.owners import OfferTasks, WithdrawTasks
+from headrace_schemas.tasks.queues import QUEUE, RESERVED_PREFIX, QueueCommand, kind_of, queue_key
+from headrace_schemas.tasks.workers import (
+    AttemptEnd,
+    AttemptResult,
+    ClaimTasks,
+    ExtendTaskLeases,
+    FinishTasks,
+    QueueReply,
+    StopClaiming,
+)
+from headrace_streams.deciders.base import ROOT, Changes, Decider, Decision, Parts, Verdict
+from headrace_streams.deciders.tasks import attempts, claims, evolution
+from headrace_streams.deciders.tasks.claims import EMPTY
+from headrace_streams.deciders.tasks.rows import (
+    ROWS,
+    AttemptRow,
+    Draft,
+    QueueRow,
+    TaskRow,
+    attempt_part,
+    need,
+    task_part,
+)
+from headrace_streams.deciders.tasks.tokens import Running, Tokens
+
+
+class QueueDecider(Decider[QueueRow]):
+    kind = QUEUE
+    rows = ROWS
+
+    def decide(self, decision: Decision[QueueRow], command: QueueCommand) -> Verdict:
+        if decision.key != queue_key(kind_of(decision.key.id)):
+            raise invalid("a queue's id is its kind and '/0'")
+        match command:
+            case FinishTasks():
+                return _finish(decision, command)
+            case ClaimTasks(claim=claim):
+                _check_access(decision, claim.workspace)
+                return claims.claim_or_park(decision, claim)
+            case ExtendTaskLeases():
+                return _extend(decision, command)
+            case OfferTasks():
+                _offer(decision, command)
+            case WithdrawTasks():
+                attempts.withdraw(decision, command)
+            case StopClaiming():
+                for waiter in (decision.root or EMPTY).waiters:
+                    if waiter.claim.worker_id == command.worker_id:
+                        claims.drop(decision, waiter.parked_id)
+        claims.serve_waiters(decision)
+        return None
+
+    def wake(self, decision: Decision[QueueRow], part: str) -> None:
+        if part != ROOT:
+            _lease_or_backoff_ends(decision, int(part.partition("/")[2]))
+        for waiter in (decision.root or EMPTY).waiters:
+            if waiter.until_us <= decision.now:
+                claims.drop(decision, waiter.parked_id)
+        claims.serve_waiters(decision)
+
+    def evolve(
+        self, root: QueueRow | None, parts: Parts, event: AnyEvent
+    ) -> tuple[QueueRow, Changes]:
+        draft = Draft(parts)
+        return evolution.apply(root or EMPTY, draft, event), draft.changes
+
+
+def _check_access(decision: Decision[QueueRow], workspace: str | None) -> None:
+    if workspace is not None and decision.key.id.startswith(RESERVED_PREFIX):
+        kind = kind_of(decision.key.id)
+        raise Refused(Code.FORBIDDEN, f"only the operator's workers may serve {kind!a}")
+
+
+def _offer(decision: Decision[QueueRow], command: OfferTasks) -> None:
+    decision.emit(
+        facts.TasksOffered(
+            command.workspace,
+            command.owner_kind.value,
+            command.owner_id,
+            (decision.root or EMPTY).next_number,
+            command.tasks,
+            command.report_progress,
+            command.backoff_seconds,
+            attempts.open_tasks(decision, command.workspace) + len(command.tasks),
+        )
+    )
+
+
+def _extend(decision: Decision[QueueRow], command: ExtendTaskLeases) -> QueueReply:
+    _check_access(decision, command.workspace)
+    tokens = Tokens(decision)
+    found = {token: tokens.find(token, command.workspace) for token in command.tokens}
+    if numbers := [running[0] for running in found.values() if running]:
+        decision.emit(facts.TaskLeasesExtended(numbers))
+    ends = [need(decision, attempt_part(number), AttemptRow).due_us or 0 for number in numbers]
+    stale = [token for token, running in found.items() if not running]
+    return QueueReply(stale=stale, expires_us=min(ends, default=0))
+
+
+def _finish(decision: Decision[QueueRow], command: FinishTasks) -> QueueReply:
+    _check_access(decision, command.workspace)
+    tokens, stale = Tokens(decision), []
+    results: dict[str, tuple[Running, AttemptResult]] = {}
+    for result in command.results:
+        if running := tokens.find(result.token, command.workspace):
+            results.setdefault(result.token, (running, result))
+        else:
+            stale.append(result.token)
+    attempts.finish(decision, results.values())
+    granted = []
+    if (claim := command.claim) and not claims.too_late(decision, claim):
+        _check_access(decision, claim.workspace)
+        granted = claims.grant(decision, claim)
+    claims.serve_waiters(decision)
+    return QueueReply(granted, stale)
+
+
+def _lease_or_backoff_ends(decision: Decision[QueueRow], number: int) -> None:
+    attempt = need(decision, attempt_part(number), AttemptRow)
+    if not attempt.worker_id:
+        decision.emit(facts.TaskBackoffEnded(number))
+        return
+    task = need(decision, task_part(number), TaskRow)
+    if attempt.due_us == attempt.deadline_us:
+        error = f"timed out after {task.offer.timeout_seconds:g} s"
+    else:
+        error = f"the lease lapsed: worker {attempt.worker_id} sent no heartbeat"
+    lapsed = AttemptResult("", AttemptEnd.FAILED, error=error)
+    attempts.finish(decision, [((number, task, attempt), lapsed)])
