@@ -48,9 +48,10 @@ def test_jars_must_be_exactly_those_listed(tmp_path, jars, culprit):
     "program",
     [
         "print('[ERROR] no route to the mirror'); print('[ERROR] -> [Help 1]'); exit(1)",
+        "print('[ERROR] Could not transfer x from/to no route to the mirror -> [Help 1]'); exit(1)",
         "raise ConnectionError('no route to the mirror')",
     ],
-    ids=["maven", "conda"],
+    ids=["maven", "maven-transfer", "conda"],
 )
 def test_a_failed_download_gives_its_cause_and_a_remedy(program):
     with pytest.raises(Unavailable) as raised:

@@ -44,7 +44,7 @@ class Keeper:
                 )
         if now >= self.due_at:
             self.started_at, self.due_at = now, None
-            log.info("starting %s", self.child.name)
+            log.info("%s is not running; starting it", self.child.name)
             try:
                 self.child.start(wait=False)
             except (HeadraceError, OSError) as error:

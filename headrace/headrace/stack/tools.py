@@ -164,13 +164,17 @@ def _download(what: str, command: list[str], variables: dict[str, str]) -> None:
         except subprocess.TimeoutExpired:
             cause = f"not done after {DOWNLOAD_SECONDS} s"
         except subprocess.CalledProcessError as error:
-            # Maven's first error line, or the exception of a Python traceback.
-            found = re.search(
-                r"\[ERROR\] (.+)|^[\w.]+(?:Error|Exception): (.+)", error.output, re.M
-            )
-            cause = (found[1] or found[2]) if found else error.output.strip().rpartition("\n")[2]
+            cause = _cause(error.output)
     raise Unavailable(
         Code.SERVICE_UNAVAILABLE,
         f"could not download {what}: {cause[:400]}\n"
         "Check the network and its proxy (HTTPS_PROXY, or Maven's settings.xml), then try again.",
     )
+
+
+def _cause(output: str) -> str:
+    """The telling part of Maven's first error, else the exception of a Python traceback."""
+    for pattern in r"from/to (.+)", r"\[ERROR\] (.+)", r"(?m)^[\w.]+(?:Error|Exception): (.+)":
+        if found := re.search(pattern, output):
+            return found[1].removesuffix(" -> [Help 1]")
+    return output.strip().rpartition("\n")[2]
