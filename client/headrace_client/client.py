@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from headrace_client.admin import Admin
     from headrace_client.batches import Batches
     from headrace_client.blocks import Blocks
+    from headrace_client.dead_letters import DeadLetters
     from headrace_client.events import Events
     from headrace_client.ids import Ids
     from headrace_client.keys import Keys
@@ -128,6 +129,12 @@ class _Domains(Generic[M]):
         from headrace_client.events import Events
 
         return Events(self._context)
+
+    @cached_property
+    def dead_letters(self) -> "DeadLetters[M]":
+        from headrace_client.dead_letters import DeadLetters
+
+        return DeadLetters(self._context)
 
     @cached_property
     def admin(self) -> "Admin[M]":

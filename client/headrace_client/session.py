@@ -53,7 +53,7 @@ class Session:
                     found = self._shared[cls] = make()
             finally:
                 lock.release()
-        return found  # type: ignore[no-any-return]
+        return found
 
     @property
     def connected(self) -> bool:

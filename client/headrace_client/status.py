@@ -47,11 +47,11 @@ class Status(msgspec.Struct, frozen=True):
 def read_status(session: Session) -> Status:
     """It blocks. Without PostgreSQL it still gives what Kafka knows, with a warning."""
     config, log = session.config, session.sender.log
-    members, warnings, projected = _members(config), [], {}
+    members = _members(config)
     try:
         projected, warnings = _database(session)
     except HeadraceError as error:
-        warnings.append(error.message)
+        projected, warnings = {}, [error.message]
     with Scanner(config) as scanner:
         partitions = [_partition(scanner, p, projected.get(p)) for p in range(log.partitions)]
     served = Counter(member.role for member in members for _ in member.partitions)

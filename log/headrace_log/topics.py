@@ -4,7 +4,11 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
-from confluent_kafka.admin import AdminClient, ConfigResource, ResourceType
+from confluent_kafka.admin import (  # type: ignore[attr-defined]
+    AdminClient,
+    ConfigResource,
+    ResourceType,
+)
 from confluent_kafka.cimpl import NewTopic
 
 from headrace_log.config import Config
@@ -70,7 +74,9 @@ def describe_log(config: Config, timeout: float = 5) -> Log:
 
 def _describe(config: Config, topics: list[Topic], timeout: float) -> Log:
     causes: list[KafkaError] = []
-    admin = AdminClient(config.client_options() | {"error_cb": causes.append})
+    options = config.client_options()
+    options["error_cb"] = causes.append
+    admin = AdminClient(options)
     names = TopicCollection([config.topic(topic) for topic in topics])
     try:
         futures = admin.describe_topics(names, request_timeout=timeout)

@@ -43,7 +43,7 @@ class _TableChanges:
         rows = self.upserts if isinstance(change, Upsert) or key in self.upserts else self.updates
         rows[key] = rows[key] | values if key in rows else values
 
-    def in_order(self) -> Iterator[tuple[type[Change], Iterable[Values]]]:
+    def in_order(self) -> Iterator[tuple[type, Iterable[Values]]]:
         yield Delete, self.deletes.values()
         yield Update, self.updates.values()
         yield Insert, self.inserts
@@ -72,7 +72,7 @@ def _in_hex(row: Values, names: list[str]) -> Values:
 
 
 @lru_cache(maxsize=1024)
-def _statement(verb: type[Change], schema: str, table: sa.Table, names: tuple[str, ...]) -> str:
+def _statement(verb: type, schema: str, table: sa.Table, names: tuple[str, ...]) -> str:
     if unknown := set(names) - set(table.c.keys()):
         raise ValueError(f"the table {table.name} has no column {min(unknown)!r}")
     columns = [table.c[name] for name in names]

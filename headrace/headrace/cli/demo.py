@@ -5,7 +5,7 @@ import shutil
 import sys
 
 from headrace.cli.common import console, table
-from headrace.stack import ensure_running
+from headrace.stack.control import ensure_running
 from headrace_schemas.environment import default_stack_dir
 
 

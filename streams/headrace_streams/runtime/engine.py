@@ -17,7 +17,7 @@ from headrace_schemas.limits import COMMAND_BYTES, EVENT_BYTES, exceeded
 from headrace_schemas.messages import AnyEvent, Command, Done, Event, Refusal, Reply
 from headrace_schemas.protocol import Answer, Barrier, BarrierReached, Checkpoint, DeadLetter, Tick
 from headrace_schemas.settings import CopySettings
-from headrace_streams.deciders.base import PARKED, ROOT, Decider, Decision, Verdict
+from headrace_streams.deciders.base import PARKED, ROOT, Decider, Decision, Row, Verdict
 from headrace_streams.runtime import receipts
 from headrace_streams.runtime.batch import Batch
 from headrace_streams.runtime.clock import Clock
@@ -154,9 +154,9 @@ class Engine:
         decision = self._begin(key, head, TIMER, TIMER)
         try:
             self._deciders[key.kind].wake(decision, part)
-            row = decision.root if part == ROOT else decision.changes.get(part, False)
-            due = row.due() if row else None
-            assert row is not False and (due is None or due > self.now), "the row is still due"
+            row = decision.root if part == ROOT else decision.part(part, Row)
+            due = None if row is None else row.due()
+            assert due is None or due > self.now, "the row is still due"
             self._accept(decision, head, None, [])
         except (OSError, MemoryError):
             raise

@@ -54,7 +54,8 @@ class Owner:
         self._failure: BaseException | None = None
         self.partition: Partition | None = None  # while it decides
         self.taking = True
-        self.task = asyncio.create_task(self._run(take, after.task if after else None))
+        last = after.task if after else None
+        self.task: asyncio.Task[None] = asyncio.create_task(self._run(take, last))
 
     async def deliver(self, fetch: Fetch) -> None:
         if (partition := self.partition) is None:

@@ -1,0 +1,99 @@
+"""Runs contenders on the same work in turn, and holds the results against their targets."""
+
+import statistics
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import Any
+
+import psutil
+
+from tests.support.deployment import Deployment
+from tests.support.servers import Servers
+
+PEERS = Path(__file__).parent / "peers"
+
+
+@dataclass
+class Bench:
+    servers: Servers
+    directory: Path
+    scale: float = 1.0
+    runs: int = 3
+    results: list[dict[str, Any]] = field(default_factory=list)
+
+    def size(self, full: int) -> int:
+        """A workload's size. Only at scale 1 do the figures count."""
+        return max(round(full * self.scale), 1)
+
+    @contextmanager
+    def deployment(self, *, start: bool = True, **options: Any) -> Iterator[Deployment]:
+        """An empty log and database, laid out as the local stack's."""
+        directory = Path(mkdtemp(dir=self.directory))
+        with closing(Deployment(self.servers, directory, **{"partitions": 4} | options)) as made:
+            if start:
+                made.start_all()
+            yield made
+
+    def compare(
+        self, work: str, unit: str, contenders: Mapping[str, Callable[[], float]], warm: bool = True
+    ) -> dict[str, float]:
+        """Each contender does the work, checks its own result and returns its figure.
+
+        One round warms them up; then they take turns. Gives the medians.
+        """
+        samples: dict[str, list[float]] = {name: [] for name in contenders}
+        for turn in range(-1 if warm else 0, self.runs):
+            for name, contender in contenders.items():
+                figure = contender()
+                if turn >= 0:
+                    samples[name].append(figure)
+        print(f"\n{work} ({unit})")
+        for name, figures in samples.items():
+            spread = f"{_number(min(figures))} to {_number(max(figures))}"
+            print(f"  {name:<44}{_number(statistics.median(figures)):>12}   {spread}", flush=True)
+        self.results.append({"work": work, "unit": unit, "samples": samples})
+        return {name: statistics.median(figures) for name, figures in samples.items()}
+
+    def figure(
+        self,
+        what: str,
+        value: float,
+        *,
+        at_least: float | None = None,
+        at_most: float | None = None,
+    ) -> None:
+        """Records a ratio or a single measurement, with its target if it has one."""
+        met = (at_least is None or value >= at_least) and (at_most is None or value <= at_most)
+        bounds = {"at least": at_least, "at most": at_most}
+        target = ", ".join(f"{k} {_number(v)}" for k, v in bounds.items() if v is not None)
+        verdict = f"   {target}: {'met' if met else 'MISSED'}" if target else ""
+        print(f"  {what}: {_number(value)}{verdict}", flush=True)
+        self.results.append({"figure": what, "value": value, "target": target, "met": met})
+
+    def peer(self, script: str, *requirements: str) -> Callable[..., str]:
+        """Runs `peers/<script>.py` in an environment of its own, and gives what it printed."""
+        venv = Path(f".venv-{script}").absolute()
+        python, stamp = venv / "bin" / "python", venv / "requirements"
+        if not stamp.exists() or stamp.read_text() != repr(requirements):
+            subprocess.run([sys.executable, "-m", "venv", venv], check=True)
+            subprocess.run([python, "-m", "pip", "install", "-q", *requirements], check=True)
+            stamp.write_text(repr(requirements))
+
+        def run(*arguments: object) -> str:
+            command = [str(python), str(PEERS / f"{script}.py"), *map(str, arguments)]
+            return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+        return run
+
+
+def resident_mb(pid: int) -> float:
+    return psutil.Process(pid).memory_info().rss / 1e6
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
