@@ -32,7 +32,7 @@ class Child:
         self.record = self.directory / "run" / f"{name}.json"
         self._popen: subprocess.Popen[bytes] | None = None
         self._known: psutil.Process | None = None
-        self._log_start = 0
+        self._log_start = self.log.stat().st_size if self.log.is_file() else 0
 
     @property
     def pid(self) -> int | None:
@@ -112,7 +112,7 @@ class Child:
             self._popen.wait(30)
 
     def output(self) -> str:
-        """What the process has logged since it was last spawned."""
+        """What the process has logged since this object was made, or last spawned it."""
         with self.log.open("rb") as log:
             log.seek(self._log_start)
             return log.read(LOG_BYTES).decode(errors="replace")

@@ -24,7 +24,7 @@ def ensure_running(
     """
     with _exclusive(directory) as stack:
         if stack.supervisor.pid is not None:
-            stack.status.start(wait=True)
+            _await_roles(stack)
         else:
             try:
                 _start(stack, report)
@@ -74,7 +74,17 @@ def _start(stack: Stack, report: Callable[[str], object]) -> None:
     stack.setup.start(wait=True)
     report(f"Starting the roles: {', '.join(role.name for role in stack.roles)}")
     stack.supervisor.start()
-    stack.status.start(wait=True)
+    _await_roles(stack)
+
+
+def _await_roles(stack: Stack) -> None:
+    try:
+        stack.status.start(wait=True)
+    except Unavailable:
+        for role in stack.roles:
+            if role.pid is None and role.log.exists():
+                raise role.failure("keeps stopping") from None
+        raise
 
 
 def _stop(stack: Stack) -> None:
