@@ -1,0 +1,241 @@
+"""Paid batches of tasks."""
+
+import time
+import uuid
+from collections.abc import Callable, Iterable, Mapping
+from enum import StrEnum
+from itertools import islice
+from typing import Any, TypeVar
+
+from headrace_client.operations import Domain, M, operation
+from headrace_client.steps import Pause, Steps
+from headrace_client.wallets import send_again_with
+from headrace_projections.domains.batches import PROJECTION, queries
+from headrace_schemas import documents
+from headrace_schemas.batches import (
+    DEFAULT_DEADLINE_SECONDS,
+    DEFAULT_KIND,
+    Batch,
+    BatchAccepted,
+    BatchStanding,
+    BatchStatus,
+    BatchTask,
+    CancelBatch,
+    StopReason,
+    TaskStatus,
+    batch_key,
+)
+from headrace_schemas.errors import Code, OutcomeUnknown, Refused, Unavailable, invalid
+from headrace_schemas.fields import check_name, to_datetime
+from headrace_schemas.limits import BATCH_ITEMS
+from headrace_schemas.pages import Consistency, Page
+from headrace_schemas.wallets import BatchAdmitted, SubmitBatch, wallet_key
+
+E = TypeVar("E", bound=StrEnum)
+
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.01, 0.5
+
+
+class Batches(Domain[M]):
+    """A batch's price is frozen when it is accepted. Successes are charged, the rest refunded."""
+
+    @operation
+    def submit(
+        self,
+        items: Iterable[Any],
+        *,
+        kind: str = DEFAULT_KIND,
+        request_id: str | None = None,
+        webhook_url: str | None = None,
+        deadline_seconds: float = DEFAULT_DEADLINE_SECONDS,
+    ) -> Steps[BatchAccepted]:
+        """Freezes the price of 1 to 10,000 JSON items, and queues a task of `kind` for each.
+
+        A `request_id` opens one batch, for ever: a repeat gets the first answer again, and one
+        with other content raises `IDEMPOTENCY_MISMATCH`. Without one, each call is a new batch.
+        After `INSUFFICIENT_CREDITS` no batch exists, and the same id may be sent again.
+        """
+        request_id = str(uuid.uuid4()) if request_id is None else request_id
+        listed = _listed(items)
+        command = SubmitBatch(
+            request_id, listed, kind, webhook_url, deadline_seconds, source=self._source
+        )
+        try:
+            reply: BatchAdmitted = yield self._send(wallet_key(self._workspace), command)
+        except OutcomeUnknown as error:
+            raise send_again_with(error, "request_id", request_id) from None
+        except Refused as error:
+            raise _item_fault(listed) or error from None
+        return BatchAccepted(
+            batch_id=reply.batch_id,
+            status=BatchStatus.QUEUED,
+            total_count=reply.total_count,
+            cost_per_item=reply.cost_per_item,
+            frozen_credits=reply.total_count * reply.cost_per_item,
+            available_credits=reply.available_credits,
+            idempotent_replay=reply.idempotent_replay,
+        )
+
+    @operation
+    def get(self, batch_id: str, *, consistency: Consistency = "strong") -> Steps[Batch]:
+        """The batch's status, counts and credits. Raises `NOT_FOUND`."""
+        return self._get(batch_id, consistency)
+
+    @operation
+    def wait(
+        self,
+        batch_id: str,
+        *,
+        timeout_seconds: float = DEFAULT_DEADLINE_SECONDS,
+        on_progress: Callable[[Batch], object] | None = None,
+    ) -> Steps[Batch]:
+        """Waits until the batch is settled, whatever its status, and through outages.
+
+        `on_progress` is called with the batch whenever it has changed. Raises `NOT_FOUND`, or
+        `WAIT_TIMED_OUT`, which leaves the batch running.
+        """
+        if not timeout_seconds >= 0:
+            raise invalid(f"timeout_seconds must be 0 or more, not {timeout_seconds}")
+        began, batch = time.monotonic(), None
+        while True:
+            try:
+                # Once the batch is known, a barrier would only add load.
+                seen = yield from self._get(batch_id, "eventual" if batch else "strong")
+            except Unavailable as error:
+                state = f"could not be read ({error.message})"
+            except Refused as error:
+                if batch is None or error.code is not Code.NOT_FOUND:
+                    raise
+                batch, state = None, "could not be read"  # its tables are being rebuilt
+            else:
+                if on_progress and seen != batch:
+                    on_progress(seen)
+                if seen.ended_at is not None:
+                    return seen
+                batch, state = seen, f"is {seen.status}"
+                if seen.status is BatchStatus.QUEUED:
+                    state += f" (does a worker serve the kind {seen.kind!r}?)"
+            waited = time.monotonic() - began
+            if waited >= timeout_seconds:
+                message = f"after {timeout_seconds:g} s, the batch {batch_id} {state}"
+                raise Unavailable(Code.WAIT_TIMED_OUT, message, {"batch_id": batch_id})
+            # The end is seen at most a twentieth of the wait late.
+            pause = min(max(waited / 20, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+            yield Pause(min(pause, timeout_seconds - waited))
+
+    @operation
+    def cancel(self, batch_id: str, *, idempotency_key: str | None = None) -> Steps[Batch]:
+        """Drops and refunds the waiting tasks. Running ones may finish, and are then charged.
+
+        The batch reads `cancelling` until those have ended: `wait` for it. A settled batch
+        stays as it is. Raises `NOT_FOUND`.
+        """
+        key = batch_key(self._workspace, check_name(batch_id, "a batch's id"))
+        command = CancelBatch(source=self._source)
+        return _standing(
+            batch_id, (yield self._send(key, command, idempotency_key=idempotency_key))
+        )
+
+    @operation
+    def tasks(
+        self,
+        batch_id: str,
+        *,
+        status: TaskStatus | str | None = None,
+        limit: int = 100,
+        cursor: str | None = None,
+        consistency: Consistency = "strong",
+    ) -> Steps[Page[BatchTask]]:
+        """Each item's status, attempts, result and error, in item order. Raises `NOT_FOUND`."""
+        check_name(batch_id, "a batch's id")
+        wanted = (batch_id, _status(TaskStatus, status), limit, cursor)
+        return self._read(
+            PROJECTION,
+            lambda snapshot: queries.list_tasks(snapshot, self._workspace, *wanted),
+            consistency,
+        )
+
+    @operation
+    def list(
+        self,
+        *,
+        status: BatchStatus | str | None = None,
+        kind: str | None = None,
+        limit: int = 100,
+        cursor: str | None = None,
+        consistency: Consistency = "strong",
+    ) -> Steps[Page[Batch]]:
+        """The workspace's batches, newest first."""
+        if kind is not None:
+            check_name(kind, "a kind")
+        wanted = (_status(BatchStatus, status), kind, limit, cursor)
+        return self._read(
+            PROJECTION,
+            lambda snapshot: queries.list_batches(snapshot, self._workspace, *wanted),
+            consistency,
+        )
+
+    def _get(self, batch_id: str, consistency: Consistency) -> Steps[Batch]:
+        check_name(batch_id, "a batch's id")
+        return self._read(
+            PROJECTION,
+            lambda snapshot: queries.get_batch(snapshot, self._workspace, batch_id),
+            consistency,
+        )
+
+
+def _listed(items: Iterable[Any]) -> list[Any]:
+    if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
+        raise invalid(f"items must be a list of JSON values, not a {type(items).__name__}")
+    listed = list(islice(items, BATCH_ITEMS + 1))
+    if not listed:
+        raise invalid("a batch needs at least one item")
+    if len(listed) > BATCH_ITEMS:
+        message = f"a batch has at most {BATCH_ITEMS:,} items: split it"
+        raise Refused(Code.LIMIT_EXCEEDED, message, {"limit": BATCH_ITEMS, "unit": "items"})
+    return listed
+
+
+def _item_fault(items: list[Any]) -> Refused | None:
+    """The codec names only the field. Finding the item is left until one has been refused."""
+    try:
+        for index, item in enumerate(items):
+            documents.dump_checked(item, f"`items[{index}]`")
+    except Refused as error:
+        return error
+    return None
+
+
+def _status(statuses: type[E], given: str | None) -> E | None:
+    try:
+        return None if given is None else statuses(given)
+    except ValueError:
+        raise invalid(f"the status is one of {', '.join(statuses)}, not {given!r}") from None
+
+
+def _standing(batch_id: str, reply: BatchStanding) -> Batch:
+    terms, progress = reply.terms, reply.progress
+    status = BatchStatus.CANCELLING if progress.stop is StopReason.CANCEL else BatchStatus.RUNNING
+    charged = refunded = 0
+    if reply.ended_us is not None:
+        status, charged = progress.final_status(), progress.succeeded * terms.cost_per_item
+        refunded = terms.price - charged
+    return Batch(
+        batch_id=batch_id,
+        request_id=terms.request_id,
+        kind=terms.kind,
+        status=status,
+        total_count=terms.total_count,
+        succeeded_count=progress.succeeded,
+        failed_count=progress.failed,
+        cancelled_count=progress.cancelled,
+        cost_per_item=terms.cost_per_item,
+        frozen_credits=terms.price,
+        charged_credits=charged,
+        refunded_credits=refunded,
+        webhook_url=terms.webhook_url,
+        created_at=to_datetime(terms.created_us),
+        enqueued_at=to_datetime(reply.enqueued_us),
+        deadline_at=to_datetime(terms.deadline_us),
+        ended_at=None if reply.ended_us is None else to_datetime(reply.ended_us),
+    )

@@ -1,0 +1,139 @@
+"""`headrace batches`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+from headrace.cli.common import AsJson, Cursor, Limit, Workspace, errors, show
+from headrace.files.items import Format, read_items
+from headrace_client.client import Client
+from headrace_schemas.batches import (
+    DEFAULT_DEADLINE_SECONDS,
+    DEFAULT_KIND,
+    Batch,
+    BatchStatus,
+    TaskStatus,
+)
+
+app = typer.Typer()
+
+Timeout = Annotated[float, typer.Option(help="How long to wait. The batch goes on after that.")]
+
+
+@app.command()
+def submit(
+    file: Annotated[Path, typer.Argument(help="JSON, JSON Lines or CSV; - is standard input.")],
+    kind: Annotated[str, typer.Option(help="The kind of task.")] = DEFAULT_KIND,
+    request_id: Annotated[
+        str | None, typer.Option(help="Makes the command safe to repeat: an id is paid once.")
+    ] = None,
+    webhook_url: Annotated[str | None, typer.Option(help="Notified after settlement.")] = None,
+    deadline_seconds: Annotated[
+        float, typer.Option(help="Then it settles with what has succeeded.")
+    ] = DEFAULT_DEADLINE_SECONDS,
+    wait: Annotated[bool, typer.Option("--wait", help="Show progress until it settles.")] = False,
+    timeout_seconds: Timeout = DEFAULT_DEADLINE_SECONDS,
+    format: Annotated[Format | None, typer.Option(help="By default, the file's suffix.")] = None,
+    encoding: Annotated[str, typer.Option(help="The file's encoding.")] = "utf-8",
+    delimiter: Annotated[str | None, typer.Option(help="By default, the CSV header's.")] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print the items as JSON, and submit nothing.")
+    ] = False,
+    workspace: Workspace = "default",
+    as_json: AsJson = False,
+) -> None:
+    """Freeze the price of a file's items, and queue a task for each."""
+    items = read_items(file, format=format, encoding=encoding, delimiter=delimiter)
+    if dry_run:
+        show(items, as_json=True)
+        return
+    with Client(workspace=workspace) as hr:
+        accepted = hr.batches.submit(
+            items,
+            kind=kind,
+            request_id=request_id,
+            webhook_url=webhook_url,
+            deadline_seconds=deadline_seconds,
+        )
+        if not wait:
+            show(accepted, as_json)
+            return
+        again = " before" if accepted.idempotent_replay else ""
+        errors.print(f"accepted{again} as {accepted.batch_id}")
+        _follow(hr, accepted.batch_id, timeout_seconds, as_json)
+
+
+@app.command()
+def wait(
+    batch_id: str,
+    timeout_seconds: Timeout = DEFAULT_DEADLINE_SECONDS,
+    workspace: Workspace = "default",
+    as_json: AsJson = False,
+) -> None:
+    """Show progress until a batch settles. Fails unless every task succeeded."""
+    with Client(workspace=workspace) as hr:
+        _follow(hr, batch_id, timeout_seconds, as_json)
+
+
+def _follow(hr: Client, batch_id: str, timeout_seconds: float, as_json: bool) -> None:
+    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=errors) as progress:
+        bar = progress.add_task("", total=None)
+
+        def draw(batch: Batch) -> None:
+            ended = batch.succeeded_count + batch.failed_count + batch.cancelled_count
+            progress.update(bar, description=batch.status, completed=ended, total=batch.total_count)
+
+        batch = hr.batches.wait(batch_id, timeout_seconds=timeout_seconds, on_progress=draw)
+    show(batch, as_json)
+    if batch.failed_count:
+        errors.print(f"see why: headrace batches tasks {batch_id} --status failed", soft_wrap=True)
+    if batch.status is not BatchStatus.COMPLETED:
+        raise typer.Exit(1)
+
+
+@app.command()
+def get(batch_id: str, workspace: Workspace = "default", as_json: AsJson = False) -> None:
+    """Show a batch's status, counts and credits."""
+    with Client(workspace=workspace) as hr:
+        show(hr.batches.get(batch_id), as_json)
+
+
+@app.command("list")
+def list_batches(
+    status: Annotated[BatchStatus | None, typer.Option(help="Only with this status.")] = None,
+    kind: Annotated[str | None, typer.Option(help="Only of this kind.")] = None,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+    workspace: Workspace = "default",
+    as_json: AsJson = False,
+) -> None:
+    """List batches, newest first."""
+    columns = ("batch_id", "kind", "status", "succeeded_count", "total_count")
+    with Client(workspace=workspace) as hr:
+        page = hr.batches.list(status=status, kind=kind, limit=limit, cursor=cursor)
+    show(page, as_json, columns)
+
+
+@app.command()
+def tasks(
+    batch_id: str,
+    status: Annotated[TaskStatus | None, typer.Option(help="Only with this status.")] = None,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+    workspace: Workspace = "default",
+    as_json: AsJson = False,
+) -> None:
+    """List a batch's tasks with their results and errors, in item order."""
+    with Client(workspace=workspace) as hr:
+        page = hr.batches.tasks(batch_id, status=status, limit=limit, cursor=cursor)
+    show(page, as_json, ("index", "status", "attempts", "result", "error"))
+
+
+@app.command()
+def cancel(batch_id: str, workspace: Workspace = "default", as_json: AsJson = False) -> None:
+    """Drop and refund a batch's waiting tasks. Running ones may finish."""
+    with Client(workspace=workspace) as hr:
+        show(hr.batches.cancel(batch_id), as_json)

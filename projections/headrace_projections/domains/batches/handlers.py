@@ -1,0 +1,152 @@
+"""From the events of wallets, batches and queues to rows."""
+
+from collections.abc import Iterator
+
+from headrace_projections.domains.batches import tables
+from headrace_projections.projection import Change, Insert, Projection, Update, Upsert
+from headrace_schemas.batches import (
+    BATCH,
+    BatchEnqueued,
+    BatchProgress,
+    BatchProgressed,
+    BatchStopped,
+    StopReason,
+    TaskStatus,
+)
+from headrace_schemas.fields import to_datetime
+from headrace_schemas.messages import AnyEvent, Event
+from headrace_schemas.tasks.facts import TasksClaimed, TasksRequeued
+from headrace_schemas.tasks.owners import Ending
+from headrace_schemas.wallets import BatchSettled, CreditsFrozen
+
+PROJECTION = Projection(
+    "batches",
+    version=1,
+    tables=list(tables.metadata.tables.values()),
+    views={"batches": tables.batches_view(), "tasks": tables.tasks_view()},
+)
+
+_STATUSES = {
+    Ending.SUCCEEDED: TaskStatus.SUCCEEDED,
+    Ending.FAILED: TaskStatus.FAILED,
+    Ending.WITHDRAWN: TaskStatus.CANCELLED,
+}
+
+
+def _counts(progress: BatchProgress) -> dict[str, int]:
+    return {
+        "succeeded_count": progress.succeeded,
+        "failed_count": progress.failed,
+        "cancelled_count": progress.cancelled,
+    }
+
+
+@PROJECTION.on(CreditsFrozen)
+def _accepted(event: Event[CreditsFrozen]) -> Iterator[Change]:
+    terms = event.body.terms
+    yield Upsert(
+        tables.heads,
+        workspace=event.workspace,
+        batch_id=event.body.batch_id,
+        request_id=terms.request_id,
+        kind=terms.kind,
+        total_count=terms.total_count,
+        cost_per_item=terms.cost_per_item,
+        webhook_url=terms.webhook_url,
+        created_at=to_datetime(terms.created_us),
+        deadline_at=to_datetime(terms.deadline_us),
+    )
+
+
+@PROJECTION.on(BatchSettled)
+def _settled(event: Event[BatchSettled]) -> Iterator[Change]:
+    fact = event.body
+    yield Update(
+        tables.heads,
+        workspace=event.workspace,
+        batch_id=fact.batch_id,
+        status=fact.status,
+        charged_credits=fact.charged_credits,
+        refunded_credits=fact.refunded_credits,
+        ended_at=to_datetime(fact.ended_us),
+        **_counts(fact.progress),
+    )
+
+
+@PROJECTION.on(BatchEnqueued, BatchProgressed, BatchStopped)
+def _progress(event: AnyEvent) -> Iterator[Change]:
+    progress: BatchProgress = event.body.progress
+    yield Upsert(
+        tables.progress,
+        workspace=event.workspace,
+        batch_id=event.id,
+        offered=progress.offered,
+        stop=progress.stop,
+        **_counts(progress),
+    )
+
+
+@PROJECTION.on(BatchEnqueued)
+def _enqueued(event: Event[BatchEnqueued]) -> Iterator[Change]:
+    workspace, batch_id = event.workspace, event.id
+    yield Upsert(tables.progress, workspace=workspace, batch_id=batch_id, enqueued_at=event.time)
+    for index, item in enumerate(event.body.items):
+        yield Insert(
+            tables.items, workspace=workspace, batch_id=batch_id, index=index, payload=item
+        )
+
+
+@PROJECTION.on(BatchStopped)
+def _stopped(event: Event[BatchStopped]) -> Iterator[Change]:
+    if event.body.overdue == (event.body.progress.stop is StopReason.DEADLINE):  # the first stop
+        yield Upsert(
+            tables.progress, workspace=event.workspace, batch_id=event.id, stopped_at=event.time
+        )
+
+
+@PROJECTION.on(BatchProgressed)
+def _outcomes(event: Event[BatchProgressed]) -> Iterator[Change]:
+    overdue, time = event.body.progress.stop is StopReason.DEADLINE, event.time
+    for outcome in event.body.outcomes:
+        cut_off = overdue and outcome.ending is Ending.WITHDRAWN
+        yield Insert(
+            tables.outcomes,
+            workspace=event.workspace,
+            batch_id=event.id,
+            index=outcome.index,
+            status=TaskStatus.FAILED if cut_off else _STATUSES[outcome.ending],
+            attempts=outcome.attempts,
+            result=outcome.result,
+            error=tables.OVERDUE if cut_off else outcome.error or None,
+            worker_id=outcome.worker_id or None,
+            ended_at=time,
+        )
+
+
+@PROJECTION.on(TasksClaimed)
+def _claimed(event: Event[TasksClaimed]) -> Iterator[Change]:
+    for owner in event.body.owners:
+        for task in owner.tasks if owner.owner_kind == BATCH else ():
+            yield Upsert(
+                tables.attempts,
+                workspace=owner.workspace,
+                batch_id=owner.owner_id,
+                index=task.index,
+                attempts=task.attempt,
+                worker_id=event.body.worker_id,
+            )
+
+
+@PROJECTION.on(TasksRequeued)
+def _requeued(event: Event[TasksRequeued]) -> Iterator[Change]:
+    fact = event.body
+    for task in fact.tasks if fact.owner_kind == BATCH else ():
+        yield Upsert(
+            tables.attempts,
+            workspace=fact.workspace,
+            batch_id=fact.owner_id,
+            index=task.index,
+            attempts=task.attempts,
+            worker_id=None,
+            error=task.error or None,
+        )

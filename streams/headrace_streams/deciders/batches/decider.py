@@ -1,0 +1,125 @@
+"""A batch's life, from its opening to the request for settlement."""
+
+from collections import Counter
+from typing import Any
+
+from msgspec.structs import replace
+
+from headrace_schemas.batches import (
+    BATCH,
+    BatchEnded,
+    BatchEnqueued,
+    BatchProgress,
+    BatchProgressed,
+    BatchStanding,
+    BatchStopped,
+    CancelBatch,
+    OpenBatch,
+    StopReason,
+    no_batch,
+)
+from headrace_schemas.errors import Code, Refused
+from headrace_schemas.messages import AnyEvent
+from headrace_schemas.tasks.owners import (
+    Ending,
+    ReportToBatch,
+    TaskOffer,
+    TaskOutcome,
+    offers,
+    withdrawal,
+)
+from headrace_schemas.tasks.queues import WINDOW, queue_key
+from headrace_schemas.wallets import SettleBatch, wallet_key
+from headrace_streams.deciders.base import Changes, Decider, Decision, Parts, Verdict
+from headrace_streams.deciders.batches import state
+from headrace_streams.deciders.batches.state import PART_ITEMS, BatchRow, Items
+
+
+class BatchDecider(Decider[BatchRow]):
+    kind = BATCH
+    rows = (BatchRow, Items)
+
+    def decide(
+        self, decision: Decision[BatchRow], command: OpenBatch | ReportToBatch | CancelBatch
+    ) -> Verdict:
+        if isinstance(command, OpenBatch):
+            _open(decision, command)
+        elif (batch := decision.root) is None:
+            raise no_batch(decision.key.id)
+        elif isinstance(command, CancelBatch):
+            if batch.ended_us is None and batch.progress.stop is None:
+                batch = _stop(decision, batch, StopReason.CANCEL)
+            return BatchStanding(batch.terms, batch.progress, batch.enqueued_us, batch.ended_us)
+        elif command.ended:
+            _record(decision, batch, command.ended)
+        return None
+
+    def wake(self, decision: Decision[BatchRow], part: str) -> None:
+        assert decision.root is not None
+        _stop(decision, decision.root, StopReason.DEADLINE)
+
+    def evolve(
+        self, root: BatchRow | None, parts: Parts, event: AnyEvent
+    ) -> tuple[BatchRow, Changes]:
+        return state.evolve(root, event)
+
+
+def _open(decision: Decision[BatchRow], command: OpenBatch) -> None:
+    if decision.root is not None:
+        raise Refused(Code.INVALID_STATE, f"the batch {decision.key.id!r} is open already")
+    terms, items = command.terms, command.items
+    offered = _window_end(0, len(items))
+    decision.emit(BatchEnqueued(terms, items, BatchProgress(offered)))
+    _offer(decision, terms.kind, 0, items[:offered])
+
+
+def _window_end(ended: int, total: int) -> int:
+    """How many items may have been offered by now, in whole parts."""
+    return min((ended + WINDOW) // PART_ITEMS * PART_ITEMS, total)
+
+
+def _offer(decision: Decision[BatchRow], kind: str, first: int, payloads: list[Any]) -> None:
+    tasks = [TaskOffer(index, payload) for index, payload in enumerate(payloads, first)]
+    for offer in offers(decision.key, tasks):
+        decision.follow_up(queue_key(kind), offer)
+
+
+def _record(decision: Decision[BatchRow], batch: BatchRow, outcomes: list[TaskOutcome]) -> None:
+    old, total = batch.progress, batch.terms.total_count
+    endings = Counter([outcome.ending for outcome in outcomes])
+    succeeded = old.succeeded + endings[Ending.SUCCEEDED]
+    failed = old.failed + endings[Ending.FAILED]
+    new = _without(replace(old, succeeded=succeeded, failed=failed), endings[Ending.WITHDRAWN])
+    if new.ended > (total if new.stop else new.offered):
+        raise Refused(Code.INVALID_STATE, "the batch has fewer open tasks than were reported")
+    if new.stop is None:
+        new = replace(new, offered=_window_end(new.ended, total))
+        payloads: list[Any] = []
+        for name in state.parts_between(old.offered, new.offered):
+            items = decision.part(name, Items)
+            assert items is not None
+            payloads += items.payloads
+        _offer(decision, batch.terms.kind, old.offered, payloads)
+    decision.emit(BatchProgressed(outcomes, new))
+    if new.ended == total:
+        decision.emit(BatchEnded(new.final_status(), new))
+        settle = SettleBatch(decision.key.id, new, decision.now)
+        decision.follow_up(wallet_key(decision.key.workspace), settle)
+
+
+def _stop(decision: Decision[BatchRow], batch: BatchRow, reason: StopReason) -> BatchRow:
+    """An unended batch always has tasks in the queue, so their outcomes will end it."""
+    progress, overdue = batch.progress, reason is StopReason.DEADLINE
+    if progress.stop is None:
+        unoffered = batch.terms.total_count - progress.offered
+        progress = _without(replace(progress, stop=reason), unoffered)
+    decision.emit(BatchStopped(overdue, progress))
+    decision.follow_up(queue_key(batch.terms.kind), withdrawal(decision.key, revoke=overdue))
+    return replace(batch, progress=progress, overdue=overdue)
+
+
+def _without(progress: BatchProgress, count: int) -> BatchProgress:
+    """Counts tasks that a stop cut off: the deadline fails them, and a cancel cancels them."""
+    if progress.stop is StopReason.DEADLINE:
+        return replace(progress, failed=progress.failed + count)
+    return replace(progress, cancelled=progress.cancelled + count)
