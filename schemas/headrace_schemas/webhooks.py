@@ -174,6 +174,7 @@ class WebhookSecret(Struct, frozen=True, kw_only=True):
     """A workspace's `whsec_` secret. The one before it also signs until `previous_expires_at`."""
 
     secret: str
+    previous_secret: str | None = None
     previous_expires_at: datetime | None = None
 
     def __repr__(self) -> str:

@@ -52,7 +52,7 @@ class TasksClaimed(Fact, frozen=True):
     """A worker leased tasks. Owners go to the back of the rotation in this order.
 
     `parked_id` is the waiting claim that this answered. `rate_limited` says whether these
-    starts count against the kind's cap for each minute.
+    starts count against the kind's cap for each minute. `only_workspace` is the claim's limit.
     """
 
     worker_id: str
@@ -60,6 +60,7 @@ class TasksClaimed(Fact, frozen=True):
     owners: list[LeasedTasks]
     parked_id: str = ""
     rate_limited: bool = False
+    only_workspace: str | None = None
 
 
 class TaskLeasesExtended(Fact, frozen=True):

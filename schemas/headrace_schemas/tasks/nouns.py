@@ -44,8 +44,12 @@ class TaskError(Exception):
 
 
 class WorkerSeen(Struct, frozen=True, kw_only=True):
-    """A worker, and when it last asked for or was given tasks of `kind`."""
+    """A worker, and when it last asked for or was given tasks of `kind`.
 
+    With no `workspace`, it serves them all.
+    """
+
+    workspace: str | None
     kind: str
     worker_id: str
     last_seen_at: datetime

@@ -1,0 +1,171 @@
+"""Pulling tasks by hand. A `Worker` does all of this for its handlers."""
+
+from datetime import datetime
+from typing import Any
+
+from headrace_client.operations import Domain, M, operation
+from headrace_client.steps import Steps
+from headrace_projections.domains import tasks as projection
+from headrace_schemas.errors import Code, Refused
+from headrace_schemas.fields import check_name, clean_text, to_datetime
+from headrace_schemas.pages import Consistency
+from headrace_schemas.tasks.nouns import Task, WorkerSeen
+from headrace_schemas.tasks.owners import OwnerKind
+from headrace_schemas.tasks.queues import QueueCommand, queue_key
+from headrace_schemas.tasks.workers import (
+    DEFAULT_LEASE_SECONDS,
+    AttemptEnd,
+    AttemptResult,
+    Claim,
+    ClaimTasks,
+    ExtendTaskLeases,
+    FinishTasks,
+    QueueReply,
+    token_kind,
+)
+
+
+def granted_tasks(kind: str, reply: QueueReply) -> list[Task]:
+    tasks = []
+    for share in reply.granted:
+        workspace, owner_kind, owner = share.workspace, share.owner_kind, share.owner_id
+        batch_id = owner if owner_kind == OwnerKind.BATCH else None
+        process_id = owner if owner_kind == OwnerKind.PROCESS else None
+        tasks += [
+            Task(
+                token=task.token,
+                task_id=f"{owner}:{task.name or task.index}",
+                kind=kind,
+                workspace=workspace,
+                batch_id=batch_id,
+                process_id=process_id,
+                node_id=task.name or None,
+                index=task.index,
+                attempt=task.attempt,
+                idempotency_key=task.idempotency_key
+                or f"{workspace}:{owner_kind}:{owner}:{task.index}",
+                lease_expires_at=to_datetime(task.expires_us),
+                timeout_seconds=task.timeout_seconds or None,
+                payload=task.payload,
+            )
+            for task in share.tasks
+        ]
+    return tasks
+
+
+class Queues(Domain[M]):
+    """A queue's own commands, which take lists, for the `Worker`."""
+
+    @operation
+    def ask(self, kind: str, command: QueueCommand, idempotency_key: str | None) -> Steps[Any]:
+        wait = command.claim.wait_seconds if isinstance(command, ClaimTasks) else 0
+        key = queue_key(kind)
+        return (yield self._send(key, command, idempotency_key=idempotency_key, wait_seconds=wait))
+
+
+class Tasks(Domain[M]):
+    """Each operation reaches this workspace's tasks alone, unless `all_workspaces` is set.
+
+    Those that take a token raise `STALE_TOKEN` once its attempt is over.
+    """
+
+    @operation
+    def claim(
+        self,
+        kind: str,
+        *,
+        worker_id: str,
+        limit: int = 1,
+        lease_seconds: float = DEFAULT_LEASE_SECONDS,
+        wait_seconds: float = 0,
+        all_workspaces: bool = False,
+        idempotency_key: str | None = None,
+    ) -> Steps[list[Task]]:
+        """Leases up to `limit` tasks, waiting up to `wait_seconds` for the first."""
+        claim = Claim(worker_id, limit, lease_seconds, wait_seconds, self._scope(all_workspaces))
+        command = ClaimTasks(claim, source=self._source)
+        key = queue_key(check_name(kind, "a kind"))
+        wait = wait_seconds if isinstance(wait_seconds, int | float) else 0
+        reply = yield self._send(key, command, idempotency_key=idempotency_key, wait_seconds=wait)
+        return granted_tasks(kind, reply)
+
+    @operation
+    def heartbeat(
+        self, token: str, *, all_workspaces: bool = False, idempotency_key: str | None = None
+    ) -> Steps[datetime]:
+        """Starts the lease afresh, and gives its new end."""
+        command = ExtendTaskLeases([token], self._scope(all_workspaces), source=self._source)
+        return to_datetime((yield from self._present(token, command, idempotency_key)).expires_us)
+
+    @operation
+    def complete(
+        self,
+        token: str,
+        result: Any = None,
+        *,
+        all_workspaces: bool = False,
+        idempotency_key: str | None = None,
+    ) -> Steps[None]:
+        """Records the task's result: any JSON value up to 1 MB."""
+        ending = AttemptResult(token, AttemptEnd.COMPLETED, result)
+        return self._finish(ending, all_workspaces, idempotency_key)
+
+    @operation
+    def fail(
+        self,
+        token: str,
+        error: str,
+        *,
+        retryable: bool = True,
+        retry_after_seconds: float = 0,
+        all_workspaces: bool = False,
+        idempotency_key: str | None = None,
+    ) -> Steps[None]:
+        """Ends the attempt. If `retryable` and retries are left, the task is offered again."""
+        end = AttemptEnd.FAILED if retryable else AttemptEnd.FAILED_FOR_GOOD
+        ending = AttemptResult(token, end, None, clean_text(str(error)), retry_after_seconds)
+        return self._finish(ending, all_workspaces, idempotency_key)
+
+    @operation
+    def hand_back(
+        self, token: str, *, all_workspaces: bool = False, idempotency_key: str | None = None
+    ) -> Steps[None]:
+        """Gives the task to the next worker at once, without using up an attempt."""
+        ending = AttemptResult(token, AttemptEnd.HANDED_BACK)
+        return self._finish(ending, all_workspaces, idempotency_key)
+
+    @operation
+    def workers(
+        self, *, kind: str | None = None, consistency: Consistency = "strong"
+    ) -> Steps[list[WorkerSeen]]:
+        """The workers of any workspace that claimed, or waited to, in the last two minutes."""
+        keys = None if kind is None else [queue_key(check_name(kind, "a kind"))]
+        return self._read(
+            projection.PROJECTION, lambda view: projection.workers(view, kind), consistency, keys
+        )
+
+    @operation
+    def open_count(self, *, consistency: Consistency = "strong") -> Steps[int]:
+        """How many of this workspace's tasks wait or run in the queues.
+
+        A batch or process hands its tasks over up to 1,000 at a time; the rest are not counted.
+        """
+        return self._read(
+            projection.PROJECTION,
+            lambda view: projection.open_count(view, self._workspace),
+            consistency,
+        )
+
+    def _scope(self, all_workspaces: bool) -> str | None:
+        return None if all_workspaces else self._workspace
+
+    def _finish(self, ending: AttemptResult, everywhere: bool, key: str | None) -> Steps[None]:
+        command = FinishTasks([ending], self._scope(everywhere), source=self._source)
+        yield from self._present(ending.token, command, key)
+
+    def _present(self, token: str, command: QueueCommand, key: str | None) -> Steps[QueueReply]:
+        queue = queue_key(token_kind(token))
+        reply: QueueReply = yield self._send(queue, command, idempotency_key=key)
+        if reply.stale:
+            raise Refused(Code.STALE_TOKEN, "this attempt is over: it ended, or its lease lapsed")
+        return reply

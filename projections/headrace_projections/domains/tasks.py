@@ -1,0 +1,72 @@
+"""Who serves each kind of task, and how much each workspace has in the queues."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+import sqlalchemy as sa
+
+from headrace_projections.projection import Change, Delete, Projection, Upsert
+from headrace_projections.queries import Snapshot
+from headrace_schemas.messages import AnyEvent, Event
+from headrace_schemas.tasks.facts import ClaimParked, TasksClaimed, TasksEnded, TasksOffered
+from headrace_schemas.tasks.nouns import WorkerSeen
+from headrace_schemas.tasks.queues import kind_of
+
+_RECENT = timedelta(minutes=2)
+_MAX_WORKERS = 10_000
+
+_metadata = sa.MetaData()
+_workers = sa.Table(
+    "workers",
+    _metadata,
+    sa.Column("workspace", sa.Text),
+    sa.Column("kind", sa.Text, primary_key=True),
+    sa.Column("worker_id", sa.Text, primary_key=True),
+    sa.Column("last_seen_at", sa.DateTime(timezone=True), nullable=False),
+)
+_open_tasks = sa.Table(
+    "open_tasks",
+    _metadata,
+    sa.Column("workspace", sa.Text, primary_key=True),
+    sa.Column("kind", sa.Text, primary_key=True),
+    sa.Column("open_tasks", sa.BigInteger, nullable=False),
+)
+
+PROJECTION = Projection("tasks", version=1, tables=[_workers, _open_tasks])
+
+
+@PROJECTION.on(TasksOffered, TasksEnded)
+def _count(event: Event[TasksOffered | TasksEnded]) -> Iterator[Change]:
+    key = {"workspace": event.body.workspace, "kind": kind_of(event.id)}
+    count = event.body.open_tasks
+    yield Upsert(_open_tasks, **key, open_tasks=count) if count else Delete(_open_tasks, **key)
+
+
+@PROJECTION.on(TasksClaimed)
+def _claimed(event: Event[TasksClaimed]) -> Iterator[Change]:
+    yield _seen(event, event.body.worker_id, event.body.only_workspace)
+
+
+@PROJECTION.on(ClaimParked)
+def _parked(event: Event[ClaimParked]) -> Iterator[Change]:
+    yield _seen(event, event.body.claim.worker_id, event.body.claim.workspace)
+
+
+def _seen(event: AnyEvent, worker_id: str, workspace: str | None) -> Change:
+    key = {"kind": kind_of(event.id), "worker_id": worker_id}
+    return Upsert(_workers, **key, workspace=workspace, last_seen_at=event.time)
+
+
+def workers(snapshot: Snapshot, kind: str | None = None) -> list[WorkerSeen]:
+    view = PROJECTION.view("workers")
+    query = sa.select(view).where(view.c.last_seen_at > sa.func.now() - _RECENT)
+    if kind is not None:
+        query = query.where(view.c.kind == kind)
+    rows = snapshot.all(query.order_by(view.c.kind, view.c.worker_id).limit(_MAX_WORKERS))
+    return [WorkerSeen(**row._asdict()) for row in rows]
+
+
+def open_count(snapshot: Snapshot, workspace: str) -> int:
+    view = PROJECTION.view("open_tasks")
+    query = sa.select(sa.func.sum(view.c.open_tasks)).where(view.c.workspace == workspace)
+    return int(snapshot.connection.scalar(query) or 0)

@@ -1,0 +1,75 @@
+"""Calls a handler, and turns whatever it does into the result of an attempt."""
+
+import inspect
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, NamedTuple
+
+from headrace_schemas import documents
+from headrace_schemas.errors import Refused
+from headrace_schemas.fields import clean_text
+from headrace_schemas.tasks.nouns import Task, TaskError
+from headrace_schemas.tasks.workers import AttemptEnd, AttemptResult, Claim
+from headrace_workers.threads import Threads
+
+Prepare = Callable[[Task], Awaitable[Task]]
+
+_DAY = 86_400.0
+
+logger = logging.getLogger("headrace.worker")
+
+
+class Ended(NamedTuple):
+    result: AttemptResult
+    size: int = 0
+
+
+def failed(token: str, error: str, *, retryable: bool = True, pause: float = 0) -> Ended:
+    end = AttemptEnd.FAILED if retryable else AttemptEnd.FAILED_FOR_GOOD
+    error, pause = clean_text(error), min(pause, _DAY) if pause > 0 else 0.0
+    return Ended(AttemptResult(token, end, None, error, pause), len(error.encode()))
+
+
+class Handler:
+    def __init__(
+        self, function: Callable[[Task], Any], claim: Claim, timeout_seconds: float
+    ) -> None:
+        self._function, self.claim, self.timeout_seconds = function, claim, timeout_seconds
+        self._is_async = inspect.iscoroutinefunction(function)
+        self.threads = Threads()
+
+    async def attempt(self, task: Task, preparations: Sequence[Prepare]) -> Ended:
+        """Raises nothing but a cancellation."""
+        try:
+            for prepare in preparations:
+                task = await prepare(task)
+            if self._is_async:
+                value = self._function(task)
+            else:
+                value, error = await self.threads.call(self._function, task)
+                if error is not None:
+                    return _raised(task, error)
+            if inspect.isawaitable(value):
+                value = await value
+        except (Exception, SystemExit) as error:
+            return _raised(task, error)
+        try:
+            text = documents.dump_checked(value, "the result")
+        except Refused as error:
+            return failed(task.token, error.message, retryable=False)
+        # A copy, since the handler may go on changing its value.
+        result = AttemptResult(task.token, AttemptEnd.COMPLETED, documents.load(text))
+        return Ended(result, len(text))
+
+
+def _raised(task: Task, error: BaseException) -> Ended:
+    expected = isinstance(error, TaskError)
+    logger.warning(
+        "attempt %d of %a (%a) failed: %a",
+        *(task.attempt, task.task_id, task.kind, error),
+        exc_info=None if expected else error,
+    )
+    if isinstance(error, TaskError):
+        pause = error.retry_after_seconds
+        return failed(task.token, str(error), retryable=error.retryable, pause=pause)
+    return failed(task.token, f"{type(error).__name__}: {error}")

@@ -1,0 +1,164 @@
+"""Serves one kind of task: claims, runs, heartbeats and reports, each in lists.
+
+The queue knows what this worker holds, so one claim can always stand waiting, even at full
+capacity, and each list of results carries another.
+"""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+
+from headrace_client.operations import Async
+from headrace_client.tasks import Queues, granted_tasks
+from headrace_schemas.errors import Code, HeadraceError, OutcomeUnknown, Refused
+from headrace_schemas.tasks.nouns import Task
+from headrace_schemas.tasks.queues import QueueCommand, in_lists
+from headrace_schemas.tasks.workers import (
+    AttemptEnd,
+    AttemptResult,
+    ClaimTasks,
+    ExtendTaskLeases,
+    FinishTasks,
+    QueueReply,
+    StopClaiming,
+)
+from headrace_workers.handlers import Ended, Handler, Prepare, failed
+
+MAX_HUNG_THREADS = 1000
+_LAST_WORDS_SECONDS = 5
+_RETRY_SECONDS = 1
+
+logger = logging.getLogger("headrace.worker")
+
+
+class Service:
+    def __init__(
+        self, worker_id: str, kind: str, handler: Handler, queues: Queues[Async], preparations: Sequence[Prepare]
+    ) -> None:
+        self._kind, self._handler = kind, handler
+        self._claim = replace(handler.claim, worker_id=worker_id)
+        self._queues, self._preparations = queues, preparations
+        self._running: dict[str, tuple[asyncio.Task[Ended], asyncio.TimerHandle]] = {}
+        self._unreported: list[Ended] = []
+        self._has_results, self._changed = asyncio.Event(), asyncio.Event()
+        self._stopping = False
+
+    async def serve(self, stop: asyncio.Event, shutdown_seconds: float) -> None:
+        async with asyncio.TaskGroup() as group:
+            claiming = group.create_task(self._keep_claiming())
+            loops = [claiming, *map(group.create_task, (self._report(), self._heartbeat()))]
+            await stop.wait()
+            self._stopping = True
+            loops.append(group.create_task(self._ask(StopClaiming(self._claim.worker_id))))
+            with suppress(TimeoutError):
+                async with asyncio.timeout(shutdown_seconds):
+                    while self._running:
+                        await self._change()
+            for token in list(self._running):
+                self._end(Ended(AttemptResult(token, AttemptEnd.HANDED_BACK)))
+            try:
+                async with asyncio.timeout(_LAST_WORDS_SECONDS):
+                    await asyncio.wait([claiming])
+                    while self._unreported:
+                        await self._change()
+            except TimeoutError:
+                logger.warning("the queue of %a did not answer; its leases will lapse", self._kind)
+            for loop in loops:
+                loop.cancel()
+
+    async def _change(self) -> None:
+        self._changed.clear()
+        await self._changed.wait()
+
+    async def _keep_claiming(self) -> None:
+        while not self._stopping:
+            self._start(await self._ask(ClaimTasks(self._claim)))
+
+    async def _report(self) -> None:
+        while await self._has_results.wait():
+            chunk = next(in_lists(self._unreported, lambda ended: ended.size))
+            claim = None if self._stopping else self._claim
+            results = [ended.result for ended in chunk]
+            reply = await self._ask(FinishTasks(results, self._claim.workspace, claim))
+            del self._unreported[: len(chunk)]
+            if not self._unreported:
+                self._has_results.clear()
+            if reply.stale:
+                logger.warning("%d results of %a came too late", len(reply.stale), self._kind)
+            self._start(reply)
+            self._changed.set()
+
+    async def _heartbeat(self) -> None:
+        while True:
+            await asyncio.sleep(self._claim.lease_seconds / 3)
+            if (hung := self._handler.threads.busy - len(self._running)) > MAX_HUNG_THREADS:
+                message = f"{hung:,} calls of the handler of {self._kind!a} hang: restart the worker"
+                raise Refused(Code.INTERNAL_ERROR, message)
+            tokens = [*self._running, *(ended.result.token for ended in self._unreported)]
+            for chunk in in_lists(tokens, len):
+                reply = await self._ask(ExtendTaskLeases(chunk, self._claim.workspace))
+                for token in reply.stale:
+                    self._forget(token)
+
+    async def _ask(self, command: QueueCommand) -> Any:
+        """Outlasts an outage. A command that may have happened is repeated under its own id."""
+        key = None
+        while True:
+            try:
+                return await self._queues.ask(self._kind, command, key)
+            except OutcomeUnknown as error:
+                key = error.idempotency_key
+                logger.warning("waiting for the queue of %a: %s", self._kind, error)
+            except HeadraceError as error:
+                if error.code is Code.COMMAND_EXPIRED:
+                    key = None
+                elif isinstance(error, Refused) and error.code is not Code.MISCONFIGURED:
+                    raise
+                logger.warning("waiting for the queue of %a: %s", self._kind, error)
+                await asyncio.sleep(_RETRY_SECONDS)
+            if self._stopping and isinstance(command, ClaimTasks):
+                return QueueReply()
+
+    def _start(self, reply: QueueReply) -> None:
+        loop = asyncio.get_running_loop()
+        for task in granted_tasks(self._kind, reply):
+            if self._stopping:
+                self._queue(Ended(AttemptResult(task.token, AttemptEnd.HANDED_BACK)))
+                continue
+            run = loop.create_task(self._handler.attempt(task, self._preparations))
+            run.add_done_callback(partial(self._returned, task.token))
+            timeout = task.timeout_seconds or self._handler.timeout_seconds
+            self._running[task.token] = run, loop.call_later(timeout, self._time_out, task, timeout)
+
+    def _returned(self, token: str, run: asyncio.Task[Ended]) -> None:
+        if run.cancelled():
+            self._end(failed(token, "the handler was cancelled"))
+        elif error := run.exception():
+            self._end(failed(token, f"the handler raised {type(error).__name__}"))
+        else:
+            self._end(run.result())
+
+    def _time_out(self, task: Task, seconds: float) -> None:
+        logger.warning("attempt %d of %a (%a) timed out", task.attempt, task.task_id, task.kind)
+        self._end(failed(task.token, f"timed out after {seconds:g} s"))
+
+    def _end(self, ended: Ended) -> None:
+        """The first ending of an attempt counts."""
+        if self._forget(ended.result.token):
+            self._queue(ended)
+
+    def _forget(self, token: str) -> bool:
+        handles = self._running.pop(token, ())
+        for handle in handles:
+            handle.cancel()
+        self._changed.set()
+        return bool(handles)
+
+    def _queue(self, ended: Ended) -> None:
+        self._unreported.append(ended)
+        self._has_results.set()

@@ -1,0 +1,69 @@
+"""Threads for plain handlers.
+
+A thread cannot be stopped, so one that hangs is left behind and another takes its place.
+`ThreadPoolExecutor` would run out of threads, and wait for the hung ones at exit.
+"""
+
+import asyncio
+import queue
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+_IDLE_SECONDS = 60
+
+Outcome = tuple[Any, BaseException | None]
+Job = tuple[Callable[[Any], Any], Any, asyncio.Future[Outcome]]
+
+
+class Threads:
+    def __init__(self) -> None:
+        self._jobs: queue.SimpleQueue[Job] = queue.SimpleQueue()
+        self._lock = threading.Lock()
+        self._idle = self._count = 0
+
+    @property
+    def busy(self) -> int:
+        return self._count - self._idle
+
+    async def call(self, function: Callable[[Any], Any], argument: Any) -> Outcome:
+        """What `function` returned, or what it raised."""
+        with self._lock:
+            if self._idle:
+                self._idle -= 1
+            else:
+                threading.Thread(target=self._work, name="headrace-handler", daemon=True).start()
+                self._count += 1
+        future: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
+        self._jobs.put((function, argument, future))
+        return await future
+
+    def _work(self) -> None:
+        while True:
+            try:
+                self._run(*self._jobs.get(timeout=_IDLE_SECONDS))
+            except queue.Empty:
+                with self._lock:
+                    if self._idle:  # otherwise a job is on its way to this thread
+                        self._idle -= 1
+                        self._count -= 1
+                        return
+
+    def _run(
+        self, function: Callable[[Any], Any], argument: Any, future: asyncio.Future[Outcome]
+    ) -> None:
+        outcome: Outcome
+        try:
+            outcome = function(argument), None
+        except BaseException as error:  # even `sys.exit` fails only its own task
+            outcome = None, error
+        with self._lock:
+            self._idle += 1
+        with suppress(RuntimeError):  # the worker has stopped
+            future.get_loop().call_soon_threadsafe(_resolve, future, outcome)
+
+
+def _resolve(future: asyncio.Future[Outcome], outcome: Outcome) -> None:
+    if not future.done():
+        future.set_result(outcome)
