@@ -50,7 +50,10 @@ class Webhooks(Domain[M]):
 
         While an attempt is under way, this does nothing. Raises `NOT_FOUND`.
         """
-        key, command = Key(self._workspace, DELIVERY, delivery_id), ResendDelivery(source=self._source)
+        key, command = (
+            Key(self._workspace, DELIVERY, delivery_id),
+            ResendDelivery(source=self._source),
+        )
         yield self._send(key, command, idempotency_key=idempotency_key)
 
     @operation

@@ -38,7 +38,12 @@ logger = logging.getLogger("headrace.worker")
 
 class Service:
     def __init__(
-        self, worker_id: str, kind: str, handler: Handler, queues: Queues[Async], preparations: Sequence[Prepare]
+        self,
+        worker_id: str,
+        kind: str,
+        handler: Handler,
+        queues: Queues[Async],
+        preparations: Sequence[Prepare],
     ) -> None:
         self._kind, self._handler = kind, handler
         self._claim = replace(handler.claim, worker_id=worker_id)
@@ -46,7 +51,7 @@ class Service:
         self._running: dict[str, tuple[asyncio.Task[Ended], asyncio.TimerHandle]] = {}
         self._unreported: list[Ended] = []
         self._has_results, self._changed = asyncio.Event(), asyncio.Event()
-        self._stopping = False
+        self._stopping = self.ready = False
 
     async def serve(self, stop: asyncio.Event, shutdown_seconds: float) -> None:
         async with asyncio.TaskGroup() as group:
@@ -76,8 +81,9 @@ class Service:
         await self._changed.wait()
 
     async def _keep_claiming(self) -> None:
+        at_once = replace(self._claim, wait_seconds=0.0)  # its answer shows that the queue is there
         while not self._stopping:
-            self._start(await self._ask(ClaimTasks(self._claim)))
+            self._start(await self._ask(ClaimTasks(self._claim if self.ready else at_once)))
 
     async def _report(self) -> None:
         while await self._has_results.wait():
@@ -97,7 +103,9 @@ class Service:
         while True:
             await asyncio.sleep(self._claim.lease_seconds / 3)
             if (hung := self._handler.threads.busy - len(self._running)) > MAX_HUNG_THREADS:
-                message = f"{hung:,} calls of the handler of {self._kind!a} hang: restart the worker"
+                message = (
+                    f"{hung:,} calls of the handler of {self._kind!a} hang: restart the worker"
+                )
                 raise Refused(Code.INTERNAL_ERROR, message)
             tokens = [*self._running, *(ended.result.token for ended in self._unreported)]
             for chunk in in_lists(tokens, len):
@@ -110,15 +118,17 @@ class Service:
         key = None
         while True:
             try:
-                return await self._queues.ask(self._kind, command, key)
-            except OutcomeUnknown as error:
-                key = error.idempotency_key
-                logger.warning("waiting for the queue of %a: %s", self._kind, error)
+                reply = await self._queues.ask(self._kind, command, key)
+                self.ready = not self._stopping
+                return reply
             except HeadraceError as error:
-                if error.code is Code.COMMAND_EXPIRED:
+                if isinstance(error, OutcomeUnknown):
+                    key = error.idempotency_key
+                elif error.code is Code.COMMAND_EXPIRED:
                     key = None
                 elif isinstance(error, Refused) and error.code is not Code.MISCONFIGURED:
                     raise
+                self.ready = False
                 logger.warning("waiting for the queue of %a: %s", self._kind, error)
                 await asyncio.sleep(_RETRY_SECONDS)
             if self._stopping and isinstance(command, ClaimTasks):

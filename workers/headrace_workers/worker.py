@@ -57,6 +57,7 @@ class Worker:
         self._client: AsyncClient | None = None
         self._handlers: dict[str, Handler] = {}
         self._preparations: list[Prepare] = []
+        self._services: list[Service] = []
         self._closers: list[Callable[[], Awaitable[Any]]] = []
 
     @property
@@ -70,6 +71,11 @@ class Worker:
     def kinds(self) -> list[str]:
         """The kinds that have a handler."""
         return list(self._handlers)
+
+    @property
+    def ready(self) -> bool:
+        """Whether it is serving, and the queue of each kind answers it."""
+        return bool(self._services) and all(service.ready for service in self._services)
 
     def handler(
         self,
@@ -174,10 +180,13 @@ class Worker:
         worker_id = f"{socket.gethostname()[:60]}-{os.getpid()}-{os.urandom(3).hex()}"
         queues: Queues[Async] = Queues(self.client._context)
         logger.info("worker %s serves %s", worker_id, ", ".join(self._handlers))
+        self._services = [
+            Service(worker_id, kind, handler, queues, self._preparations)
+            for kind, handler in self._handlers.items()
+        ]
         try:
             async with asyncio.TaskGroup() as group:
-                for kind, handler in self._handlers.items():
-                    service = Service(worker_id, kind, handler, queues, self._preparations)
+                for service in self._services:
                     group.create_task(service.serve(stop, self._shutdown_seconds))
         except* HeadraceError as errors:
             first: BaseException = errors
@@ -185,6 +194,7 @@ class Worker:
                 first = first.exceptions[0]
             raise first from None
         finally:
+            self._services = []
             for close in self._closers:
                 await close()
             await self.client.close()

@@ -44,4 +44,6 @@ def list_workers(
 ) -> None:
     """List the workers seen in the last two minutes."""
     with Client() as hr:
-        show(hr.tasks.workers(kind=name), as_json, ["kind", "worker_id", "workspace", "last_seen_at"])
+        show(
+            hr.tasks.workers(kind=name), as_json, ["kind", "worker_id", "workspace", "last_seen_at"]
+        )

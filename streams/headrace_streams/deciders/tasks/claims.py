@@ -74,7 +74,9 @@ def grant(decision: Decision[QueueRow], claim: Claim, parked_id: str = "") -> li
     kind = _kind(decision)
     limited = bool(kind.max_per_minute)
     decision.emit(
-        facts.TasksClaimed(claim.worker_id, claim.lease_seconds, shares, parked_id, limited, claim.workspace)
+        facts.TasksClaimed(
+            claim.worker_id, claim.lease_seconds, shares, parked_id, limited, claim.workspace
+        )
     )
     tokens, granted = Tokens(decision), []
     for owner, tasks in hand.items():

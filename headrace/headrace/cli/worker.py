@@ -1,0 +1,37 @@
+"""`headrace worker`."""
+
+from typing import Annotated
+
+import typer
+
+from headrace.cli.common import import_object
+from headrace.cli.running import running
+from headrace_log.config import load_config
+from headrace_schemas.errors import invalid
+from headrace_workers import built_in
+from headrace_workers.worker import Worker
+
+
+def worker(
+    app: Annotated[str | None, typer.Argument(help="Your Worker, as module:variable.")] = None,
+    allow_code: Annotated[
+        bool, typer.Option("--allow-code", help="Run workflows' stored source. It is no sandbox.")
+    ] = False,
+    http: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KIND=URL", help="Post this kind's tasks to an endpoint of yours."),
+    ] = None,
+) -> None:
+    """Run your handlers or, with no app and no --http, webhooks and the built-in kinds."""
+    with running("worker") as role:
+        chosen = import_object(app, Worker) if app else Worker()
+        for pair in http or ():
+            kind, equals, url = pair.partition("=")
+            if not equals:
+                raise invalid(f"--http takes KIND=URL, not {pair!r}")
+            chosen.http_handler(kind, url)
+        if not (app or http):
+            signs = bool(load_config().master_key)
+            built_in.register(chosen, allow_code=allow_code, sign_webhooks=signs)
+        role.ready = lambda: chosen.ready
+        chosen.run(role.stop)

@@ -1,0 +1,22 @@
+"""The handlers of a worker that has no app."""
+
+import logging
+
+from headrace_schemas.tasks.nouns import Task
+from headrace_workers import webhooks
+from headrace_workers.worker import Worker
+
+logger = logging.getLogger("headrace.worker")
+
+
+def register(worker: Worker, *, allow_code: bool, sign_webhooks: bool) -> None:
+    if sign_webhooks:
+        webhooks.register(worker)
+    else:
+        logger.warning("this worker sends no webhooks, since HEADRACE_MASTER_KEY is not set")
+    if "noop" not in worker.kinds:
+        worker.handler("noop", concurrency=1000)(_noop)
+
+
+async def _noop(task: Task) -> None:
+    return None
