@@ -14,9 +14,10 @@ def demo() -> None:
     from headrace import Client
     from headrace.demo import tour
 
+    variables = ensure_running(default_stack_dir(), report=console.print)
     for name in [name for name in os.environ if name.startswith("HEADRACE_")]:
         del os.environ[name]  # the demo must never write to a real deployment
-    os.environ.update(ensure_running(default_stack_dir()))
+    os.environ.update(variables)
     with Client() as hr:
         workspace = tour(hr, console)
     program = "headrace" if shutil.which("headrace") else os.path.relpath(sys.argv[0])

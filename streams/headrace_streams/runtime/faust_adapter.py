@@ -139,7 +139,9 @@ class _WholeFetches(faust.Schema):  # type: ignore[misc]
 
 class _NoTables(TableManager):  # type: ignore[misc]
     async def on_start(self) -> None:
-        await self.recovery.start()  # it resumes the flow; Faust would sleep a second first
+        """As Faust's own, without the second that it sleeps first."""
+        await self._update_channels()
+        await self.recovery.start()
 
 
 class _App(faust.App):  # type: ignore[misc]
