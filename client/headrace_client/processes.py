@@ -1,0 +1,248 @@
+"""Starting, steering and reading runs of workflows."""
+
+import time
+import uuid
+from collections.abc import Callable
+from enum import StrEnum
+from typing import Any, TypeVar
+
+from headrace_client.operations import Domain, M, operation
+from headrace_client.steps import Pause, Steps
+from headrace_client.workflows import check_version
+from headrace_projections.domains.processes import PROJECTION, queries
+from headrace_projections.domains.processes.queries import Listing
+from headrace_projections.queries import Snapshot
+from headrace_schemas.errors import Code, Unavailable, invalid
+from headrace_schemas.fields import check_name, clean_text
+from headrace_schemas.keys import Key
+from headrace_schemas.pages import Consistency, Page
+from headrace_schemas.processes import commands
+from headrace_schemas.processes.nouns import (
+    Node,
+    NodeStatus,
+    Process,
+    ProcessEvent,
+    ProcessHandle,
+    ProcessStatus,
+)
+from headrace_schemas.protocol import new_command_id
+
+R = TypeVar("R")
+
+_IDS = uuid.UUID("6f1c2f0e-5b1d-4c57-9a55-0c7d3b9e8a41")
+
+
+class Processes(Domain[M]):
+    """An operation on a process that does not exist raises `NOT_FOUND`."""
+
+    @operation
+    def start(
+        self,
+        workflow: str,
+        *,
+        input: Any = None,
+        process_id: str | None = None,
+        meta: dict[str, Any] | None = None,
+        version: int | None = None,
+        idempotency_key: str | None = None,
+    ) -> Steps[ProcessHandle]:
+        """Runs a workflow's current version, or `version`. It waits only until the run exists.
+
+        One `process_id` gives one run for ever: a later start changes nothing, and gets that
+        run with `created` false. Raises `NOT_FOUND` for an unknown workflow.
+        """
+        number, meta = check_version(version), {} if meta is None else meta
+        command = commands.StartProcess(workflow, number, input, meta, source=self._source)
+        return self._create(process_id, command, idempotency_key)
+
+    @operation
+    def rerun(
+        self,
+        process_id: str,
+        *,
+        from_node: str | None = None,
+        version: int | None = None,
+        new_process_id: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> Steps[ProcessHandle]:
+        """Starts a new process with the same input, on the current version or `version`.
+
+        It runs `from_node`, each node that changed or has no result, and all below those.
+        Other results are reused.
+        """
+        number = check_version(version)
+        command = commands.RerunProcess(process_id, number, from_node, source=self._source)
+        return self._create(new_process_id, command, idempotency_key)
+
+    @operation
+    def retry(self, process_id: str, *, idempotency_key: str | None = None) -> Steps[ProcessHandle]:
+        """Goes on from the failed nodes. Raises `INVALID_STATE` unless the process has failed."""
+        return self._tell(process_id, commands.RetryProcess(source=self._source), idempotency_key)
+
+    @operation
+    def cancel(
+        self, process_id: str, *, idempotency_key: str | None = None
+    ) -> Steps[ProcessHandle]:
+        """Ends a running process at once, and then its children. Late results are refused."""
+        return self._tell(process_id, commands.CancelProcess(source=self._source), idempotency_key)
+
+    @operation
+    def open(
+        self,
+        process_id: str | None = None,
+        *,
+        input: Any = None,
+        meta: dict[str, Any] | None = None,
+        idempotency_key: str | None = None,
+    ) -> Steps[ProcessHandle]:
+        """Begins a process with no workflow, which collects custom events until it is closed."""
+        command = commands.OpenProcess(input, {} if meta is None else meta, source=self._source)
+        return self._create(process_id, command, idempotency_key)
+
+    @operation
+    def close(
+        self,
+        process_id: str,
+        *,
+        result: Any = None,
+        error: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> Steps[ProcessHandle]:
+        """Ends a process that `open` began: as failed with an `error`, and otherwise as done."""
+        text = None if error is None else clean_text(str(error))
+        command = commands.CloseProcess(result, text, source=self._source)
+        return self._tell(process_id, command, idempotency_key)
+
+    @operation
+    def emit(
+        self,
+        process_id: str,
+        name: str,
+        payload: Any = None,
+        *,
+        node_id: str | None = None,
+        executor_id: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> Steps[ProcessHandle]:
+        """Adds a custom event. Raises `INVALID_STATE` once the process has ended."""
+        command = commands.EmitCustomEvent(name, payload, node_id, executor_id, source=self._source)
+        return self._tell(process_id, command, idempotency_key)
+
+    @operation
+    def get(self, process_id: str, *, consistency: Consistency = "strong") -> Steps[Process]:
+        """The process's status, counts and result."""
+        return self._get(process_id, consistency)
+
+    @operation
+    def wait(self, process_id: str, *, timeout_seconds: float = 60) -> Steps[Process]:
+        """The process once it has ended, in whatever way. Raises `WAIT_TIMED_OUT` otherwise."""
+        if not isinstance(timeout_seconds, int | float) or not timeout_seconds >= 0:
+            raise invalid(f"timeout_seconds must be 0 or more, not {timeout_seconds!r}")
+        began = time.monotonic()
+        while True:
+            handle = yield from self._tell(process_id, commands.GetProcess(), None)
+            if handle.status is not ProcessStatus.RUNNING:
+                process = yield from self._get(process_id, "strong")
+                if process.status is not ProcessStatus.RUNNING:  # else it was retried meanwhile
+                    return process
+            waited = time.monotonic() - began
+            if waited >= timeout_seconds:
+                message = f"the process {process_id!r} is still running after {timeout_seconds:g} s"
+                raise Unavailable(Code.WAIT_TIMED_OUT, message, {"process_id": process_id})
+            # Asking adds a twentieth to the wait at most, and little load to a long one.
+            yield Pause(min(max(waited / 20, 0.01), 1, timeout_seconds - waited))
+
+    @operation
+    def list(
+        self,
+        *,
+        status: ProcessStatus | str | None = None,
+        workflow: str | None = None,
+        limit: int = 100,
+        cursor: str | None = None,
+        consistency: Consistency = "strong",
+    ) -> Steps[Page[Process]]:
+        """The workspace's processes, newest first."""
+        if workflow is not None:
+            check_name(workflow, "a workflow's name")
+        wanted = {"workflow": workflow, "status": _status(ProcessStatus, status)}
+        listing = Listing({"workspace": self._workspace, **wanted}, limit, cursor)
+        return self._read(PROJECTION, lambda view: queries.processes(view, listing), consistency)
+
+    @operation
+    def nodes(
+        self,
+        process_id: str,
+        *,
+        status: NodeStatus | str | None = None,
+        limit: int = 100,
+        cursor: str | None = None,
+        consistency: Consistency = "strong",
+    ) -> Steps[Page[Node]]:
+        """The process's nodes, parents first."""
+        listing = Listing({"status": _status(NodeStatus, status)}, limit, cursor)
+        return self._rows(process_id, queries.nodes, listing, consistency)
+
+    @operation
+    def events(
+        self,
+        process_id: str,
+        *,
+        node_id: str | None = None,
+        limit: int = 100,
+        cursor: str | None = None,
+        consistency: Consistency = "strong",
+    ) -> Steps[Page[ProcessEvent]]:
+        """The history of the process, or of one node, oldest first."""
+        if node_id is not None:
+            check_name(node_id, "a node's id")
+        listing = Listing({"node_id": node_id}, limit, cursor)
+        return self._rows(process_id, queries.events, listing, consistency)
+
+    def _key(self, process_id: str) -> Key:
+        return commands.process_key(self._workspace, check_name(process_id, "a process's id"))
+
+    def _create(
+        self, process_id: str | None, command: commands.ProcessCommand, key: str | None
+    ) -> Steps[ProcessHandle]:
+        if process_id is None:
+            # The id follows from the key, so that sending again cannot start a second run.
+            key = new_command_id() if key is None else key
+            process_id = str(uuid.uuid5(_IDS, ascii(key)))
+        return self._tell(process_id, command, key)
+
+    def _tell(
+        self, process_id: str, command: commands.ProcessCommand, key: str | None
+    ) -> Steps[ProcessHandle]:
+        state = yield self._send(self._key(process_id), command, idempotency_key=key)
+        return ProcessHandle(
+            process_id=process_id,
+            workflow=state.workflow,
+            version=state.version,
+            status=state.status,
+            created=state.created,
+        )
+
+    def _get(self, process_id: str, consistency: Consistency) -> Steps[Process]:
+        key = self._key(process_id)
+        return self._read(
+            PROJECTION, lambda view: queries.get(view, key.workspace, key.id), consistency, [key]
+        )
+
+    def _rows(
+        self,
+        process_id: str,
+        query: Callable[[Snapshot, Listing], R],
+        listing: Listing,
+        consistency: Consistency,
+    ) -> Steps[R]:
+        key = self._key(process_id)
+        listing.wanted.update(workspace=key.workspace, process_id=key.id)
+        return self._read(PROJECTION, lambda view: query(view, listing), consistency, [key])
+
+
+def _status(cls: type[StrEnum], status: str | None) -> str | None:
+    try:
+        return None if status is None else cls(status).value
+    except ValueError:
+        raise invalid(f"a status is one of {', '.join(cls)}, not {status!r:.80}") from None

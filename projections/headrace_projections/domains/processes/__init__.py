@@ -1,0 +1,5 @@
+"""Processes, their nodes and their events."""
+
+from headrace_projections.domains.processes.handlers import PROJECTION
+
+__all__ = ["PROJECTION"]

@@ -1,0 +1,76 @@
+"""The tables of processes. Each is published as it is."""
+
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import JSONB
+
+_metadata = sa.MetaData()
+_TIME = sa.DateTime(timezone=True)
+
+
+def _of_process(name: str, *columns: sa.schema.SchemaItem) -> sa.Table:
+    return sa.Table(
+        name,
+        _metadata,
+        sa.Column("workspace", sa.Text, primary_key=True),
+        sa.Column("process_id", sa.Text(collation="C"), primary_key=True),
+        *columns,
+    )
+
+
+def _required(name: str, type: Any) -> sa.Column[Any]:
+    return sa.Column(name, type, nullable=False)
+
+
+processes = _of_process(
+    "processes",
+    sa.Column("workflow", sa.Text),
+    sa.Column("version", sa.Integer),
+    sa.Column("hash", sa.Text),
+    _required("status", sa.Text),
+    _required("input", JSONB),
+    _required("meta", JSONB),
+    sa.Column("result", JSONB),
+    sa.Column("error", sa.Text),
+    sa.Column("parent_id", sa.Text),
+    sa.Column("rerun_of", sa.Text),
+    _required("total_count", sa.Integer),
+    _required("done_count", sa.Integer),
+    _required("failed_count", sa.Integer),
+    _required("skipped_count", sa.Integer),
+    _required("started_at", _TIME),
+    sa.Column("ended_at", _TIME),
+    sa.Index("processes_by_time", "workspace", "started_at", "process_id"),
+    sa.Index("processes_by_workflow", "workspace", "workflow", "started_at"),
+)
+
+nodes = _of_process(
+    "nodes",
+    sa.Column("position", sa.Integer, primary_key=True, autoincrement=False),
+    _required("node_id", sa.Text),
+    _required("status", sa.Text),
+    sa.Column("kind", sa.Text),
+    _required("hash", sa.Text),
+    _required("parents", JSONB),
+    _required("attempts", sa.Integer),
+    sa.Column("result", JSONB),
+    sa.Column("error", sa.Text),
+    _required("reused", sa.Boolean),
+    sa.Column("executor_id", sa.Text),
+    sa.Column("child_id", sa.Text),
+    sa.Column("started_at", _TIME),
+    sa.Column("ended_at", _TIME),
+)
+
+process_events = _of_process(
+    "process_events",
+    sa.Column("sequence", sa.BigInteger, primary_key=True, autoincrement=False),
+    _required("id", sa.Uuid(as_uuid=False)),
+    _required("type", sa.Text),
+    sa.Column("name", sa.Text),
+    sa.Column("node_id", sa.Text),
+    sa.Column("payload", JSONB),
+    _required("time", _TIME),
+    sa.Column("executor_id", sa.Text),
+)

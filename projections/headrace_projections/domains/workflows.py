@@ -1,0 +1,176 @@
+"""Every version of every workflow, node code and trigger."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import JSONB
+
+from headrace_projections.projection import Change, Insert, Projection, Update, Upsert
+from headrace_projections.queries import Snapshot
+from headrace_schemas import documents
+from headrace_schemas.messages import AnyEvent, Event
+from headrace_schemas.pages import Page
+from headrace_schemas.workflows.definitions import to_definition
+from headrace_schemas.workflows.messages import (
+    NodeCodePublished,
+    TriggerPublished,
+    TriggerRetired,
+    WorkflowPublished,
+)
+from headrace_schemas.workflows.nouns import Trigger, Workflow
+
+_metadata = sa.MetaData()
+
+
+def _versions(name: str, *columns: sa.schema.SchemaItem) -> sa.Table:
+    return sa.Table(
+        name,
+        _metadata,
+        sa.Column("workspace", sa.Text, primary_key=True),
+        sa.Column("name", sa.Text(collation="C"), primary_key=True),
+        sa.Column("version", sa.Integer, primary_key=True),
+        sa.Column("published_at", sa.DateTime(timezone=True), nullable=False),
+        *columns,
+    )
+
+
+workflows = _versions(
+    "workflows",
+    sa.Column("is_current", sa.Boolean, nullable=False),
+    sa.Column("hash", sa.Text, nullable=False),
+    sa.Column("description", sa.Text, nullable=False),
+    sa.Column("node_count", sa.Integer, nullable=False),
+    # Text, since jsonb turns 1e21 into an integer that could not be published again.
+    sa.Column("definition", sa.Text, nullable=False),
+)
+node_code = _versions(
+    "node_code",
+    sa.Column("hash", sa.Text, nullable=False),
+    sa.Column("language", sa.Text, nullable=False),
+    sa.Column("source", sa.Text, nullable=False),
+    sa.Column("parameters", JSONB, nullable=False),
+)
+webhooks = _versions(
+    "webhooks",
+    sa.Column("is_current", sa.Boolean, nullable=False),
+    sa.Column("workflow", sa.Text, nullable=False),
+    sa.Column("path", sa.Text, nullable=False),
+    sa.Column("method", sa.Text, nullable=False),
+    sa.Column("wait", sa.Boolean, nullable=False),
+    sa.Column("wait_seconds", sa.Double, nullable=False),
+    sa.Index("webhooks_by_path", "workspace", "path"),
+)
+
+PROJECTION = Projection("workflows", version=1, tables=[workflows, node_code, webhooks])
+
+
+def _key(event: AnyEvent, name: str, version: int) -> dict[str, Any]:
+    return {"workspace": event.workspace, "name": name, "version": version}
+
+
+@PROJECTION.on(WorkflowPublished)
+def _workflow(event: Event[WorkflowPublished]) -> Iterator[Change]:
+    plan = event.body.plan
+    yield Update(workflows, **_key(event, plan.workflow, plan.version - 1), is_current=False)
+    yield Upsert(
+        workflows,
+        **_key(event, plan.workflow, plan.version),
+        published_at=event.time,
+        is_current=True,
+        hash=plan.hash,
+        description=plan.description,
+        node_count=len(plan.nodes),
+        definition=documents.dump(to_definition(plan)).decode(),
+    )
+
+
+@PROJECTION.on(NodeCodePublished)
+def _code(event: Event[NodeCodePublished]) -> Iterator[Change]:
+    code, spec = event.body.code, event.body.code.spec
+    yield Insert(
+        node_code,
+        **_key(event, spec.name, code.version),
+        published_at=event.time,
+        hash=code.hash,
+        language=spec.language,
+        source=spec.source,
+        parameters=spec.parameters,
+    )
+
+
+@PROJECTION.on(TriggerPublished)
+def _trigger(event: Event[TriggerPublished]) -> Iterator[Change]:
+    body, spec = event.body, event.body.trigger
+    yield Upsert(
+        webhooks,
+        **_key(event, spec.name, body.version),
+        published_at=event.time,
+        is_current=True,
+        workflow=body.workflow,
+        path=spec.path,
+        method=spec.method,
+        wait=spec.options.wait,
+        wait_seconds=spec.options.wait_seconds,
+    )
+
+
+@PROJECTION.on(TriggerRetired)
+def _retired(event: Event[TriggerRetired]) -> Iterator[Change]:
+    yield Update(webhooks, **_key(event, event.body.name, event.body.version), is_current=False)
+
+
+_WORKFLOWS, _WEBHOOKS = PROJECTION.view("workflows"), PROJECTION.view("webhooks")
+
+
+def get(view: Snapshot, workspace: str, name: str, version: int | None) -> Workflow | None:
+    """Its definition has the triggers of today, which belong to no one version."""
+    c = _WORKFLOWS.c
+    which = c.is_current if version is None else c.version == version
+    query = sa.select(_WORKFLOWS).where(c.workspace == workspace, c.name == name, which)
+    if (row := view.first(query)) is None:
+        return None
+    definition = documents.load(row.definition)
+    query = _serving(workspace, workflow=name).order_by(_WEBHOOKS.c.name)
+    for hook in view.all(query):
+        options = {"wait": hook.wait, "wait_seconds": hook.wait_seconds}
+        written = {"name": hook.name, "path": hook.path, "method": hook.method, "options": options}
+        definition.setdefault("webhooks", []).append(written)
+    return msgspec.convert({**row._mapping, "definition": definition}, Workflow)
+
+
+def page(
+    view: Snapshot, workspace: str, name: str | None, limit: int, cursor: str | None
+) -> Page[Workflow]:
+    """Each workflow's current version or, with `name`, one workflow's versions."""
+    c = _WORKFLOWS.c
+    query = sa.select(*(column for column in c if column is not c.definition)).where(
+        c.workspace == workspace, c.is_current if name is None else c.name == name
+    )
+    return view.page(
+        query,
+        lambda row: msgspec.convert(row._mapping, Workflow),
+        order=[c.name if name is None else c.version],
+        limit=limit,
+        cursor=cursor,
+        descending=name is not None,
+    )
+
+
+def triggers(
+    view: Snapshot, workspace: str, limit: int, cursor: str | None, **wanted: str | None
+) -> Page[Trigger]:
+    return view.page(
+        _serving(workspace, **wanted),
+        lambda row: msgspec.convert(row._mapping, Trigger),
+        order=[_WEBHOOKS.c.name],
+        limit=limit,
+        cursor=cursor,
+    )
+
+
+def _serving(workspace: str, **wanted: str | None) -> sa.Select[Any]:
+    c = _WEBHOOKS.c
+    given = [c[name] == value for name, value in wanted.items() if value is not None]
+    return sa.select(_WEBHOOKS).where(c.workspace == workspace, c.is_current, *given)

@@ -1,0 +1,5 @@
+"""Processes: runs of workflows.
+
+`commands` are what callers send, `follow_ups` what processes and the catalog send each other,
+`facts` are a process's events, and `nouns` are the public types.
+"""

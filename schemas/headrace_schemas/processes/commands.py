@@ -1,0 +1,121 @@
+"""What callers send to a process, and hear back. A `version` of 0 is the current one."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from headrace_schemas.errors import Code, Refused
+from headrace_schemas.fields import Json, JsonObject, Name
+from headrace_schemas.keys import Key
+from headrace_schemas.messages import Command, Record, Reply
+from headrace_schemas.processes.nouns import ProcessStatus
+from headrace_schemas.tasks.owners import OwnerKind
+from headrace_schemas.workflows.messages import CodeSpec
+
+PROCESS = OwnerKind.PROCESS.value
+BY_REFERENCE = {"by_reference": True}
+"""The payload of a node's task when the real one is large: `ReadNodePayload` gives that."""
+
+Count = Annotated[int, Meta(ge=0, lt=2**31)]
+ErrorText = Annotated[str, Meta(max_length=2000)]
+
+
+def process_key(workspace: str, process_id: str) -> Key:
+    return Key(workspace, PROCESS, process_id)
+
+
+def no_such_process(process_id: str) -> Refused:
+    return Refused(Code.NOT_FOUND, f"there is no process {process_id!r}")
+
+
+class ProcessCommand(Command, frozen=True):
+    KIND = PROCESS
+
+
+class StartProcess(ProcessCommand, frozen=True):
+    """Runs a workflow, unless the process exists. The reply comes once it does."""
+
+    workflow: Name
+    version: Count
+    input: Json
+    meta: JsonObject
+
+
+class RerunProcess(ProcessCommand, frozen=True):
+    """Runs `origin_id`'s workflow on its input, and reuses what results still hold."""
+
+    origin_id: Name
+    version: Count
+    from_node: Name | None = None
+
+
+class RetryProcess(ProcessCommand, frozen=True):
+    """Goes on from the failed nodes of a failed process."""
+
+
+class CancelProcess(ProcessCommand, frozen=True):
+    """Stops a process and its children. One that has ended stays as it is."""
+
+
+class OpenProcess(ProcessCommand, frozen=True):
+    """Begins a process with no workflow, unless the process exists."""
+
+    input: Json
+    meta: JsonObject
+
+
+class CloseProcess(ProcessCommand, frozen=True):
+    """Ends a process with no workflow: as failed where there is an `error`."""
+
+    result: Json
+    error: ErrorText | None = None
+
+
+class EmitCustomEvent(ProcessCommand, frozen=True):
+    """Adds an event of the caller's own to a running process."""
+
+    name: Name
+    payload: Json
+    node_id: Name | None = None
+    executor_id: Name | None = None
+
+
+class GetProcess(ProcessCommand, frozen=True):
+    """Asks for a process's status."""
+
+    READ_ONLY = True
+
+
+class ReadNodePayload(ProcessCommand, frozen=True):
+    """Asks for what a node gets, with the results of its parents from the `first` on."""
+
+    READ_ONLY = True
+
+    index: Count
+    first: Count = 0
+
+
+class ProcessState(Reply, frozen=True):
+    """A process's status, and whether this command `created` it."""
+
+    workflow: str | None
+    version: int | None
+    status: ProcessStatus
+    created: bool
+
+
+class NamedResult(Record, frozen=True):
+    """A node's result."""
+
+    node_id: str
+    result: Json
+
+
+class NodePayload(Reply, frozen=True):
+    """What a node gets. With `more`, further parents follow those here."""
+
+    input: Json
+    config: JsonObject
+    code: CodeSpec | None
+    parents: list[NamedResult]
+    more: bool

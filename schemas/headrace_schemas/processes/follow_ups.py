@@ -1,0 +1,118 @@
+"""What processes and their workspace's catalog say to each other.
+
+A start goes from the new process to the catalog (for a rerun, by way of the origin) and back.
+Nothing is stored until it is back, and follow-ups keep the caller's command id, so the last
+step can answer the caller.
+"""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from headrace_schemas.fields import Json, JsonObject, Name
+from headrace_schemas.messages import Record
+from headrace_schemas.processes.commands import Count, ErrorText, ProcessCommand
+from headrace_schemas.processes.nouns import ProcessStatus
+from headrace_schemas.tasks.queues import WINDOW
+from headrace_schemas.workflows.messages import CatalogCommand, Plan
+
+MAX_NESTING = 10
+
+
+class ParentNode(Record, frozen=True):
+    """The node that a child process runs for. A child of a top process has `depth` 1."""
+
+    process_id: Name
+    index: Count
+    depth: Count
+
+
+class Launch(Record, frozen=True):
+    """A start on its way."""
+
+    process_id: Name
+    workflow: Name
+    version: Count
+    input: Json
+    meta: JsonObject
+    parent: ParentNode | None = None
+    origin_id: Name | None = None
+    from_node: Name | None = None
+
+
+class PrepareRerun(ProcessCommand, frozen=True):
+    """Asks a process to launch `process_id` with its own workflow, input and meta."""
+
+    process_id: Name
+    version: Count
+    from_node: Name | None
+
+
+class FetchPlan(CatalogCommand, frozen=True):
+    """Asks the catalog to send a new process its plan."""
+
+    launch: Launch
+
+
+class BeginProcess(ProcessCommand, frozen=True):
+    """Brings a new process its plan. A failed child of the same node is retried instead."""
+
+    launch: Launch
+    plan: Plan
+
+
+class DeclineStart(ProcessCommand, frozen=True):
+    """Tells a new process why it cannot begin."""
+
+    code: Name
+    message: ErrorText
+    parent: ParentNode | None = None
+
+
+class RelayCancel(CatalogCommand, frozen=True):
+    """Cancels a child by the route of its start, so that it cannot overtake the start."""
+
+    process_id: Name
+
+
+class CancelChild(ProcessCommand, frozen=True):
+    """Cancels a child process, if it began."""
+
+
+class ReportChildEnd(ProcessCommand, frozen=True):
+    """Tells a process how its node's child ended. One that never began counts as cancelled."""
+
+    index: Count
+    child_id: Name
+    status: ProcessStatus
+    result: Json
+    error: ErrorText
+
+
+class WantedResult(Record, frozen=True):
+    """A result that a rerun's node `index` can use, if it was made under this `lineage`."""
+
+    index: Count
+    node_id: Name
+    lineage: Name
+
+
+class LendResults(ProcessCommand, frozen=True):
+    """Asks for results on behalf of the rerun `process_id`."""
+
+    process_id: Name
+    wanted: Annotated[list[WantedResult], Meta(min_length=1, max_length=WINDOW)]
+
+
+class LentResult(Record, frozen=True):
+    """An earlier run's result for the node `index`."""
+
+    index: Count
+    result: Json
+
+
+class AdoptResults(ProcessCommand, frozen=True):
+    """All that the origin has for the nodes before `next_index`."""
+
+    results: Annotated[list[LentResult], Meta(max_length=WINDOW)]
+    next_index: Count

@@ -1,0 +1,86 @@
+"""The nodes that need no handler of the user's, and the config that each takes."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from headrace_schemas.errors import invalid
+from headrace_schemas.fields import Seconds
+from headrace_schemas.tasks.queues import RESERVED_PREFIX
+from headrace_schemas.workflows.messages import CodeSpec, NodeSpec
+from headrace_schemas.workflows.references import is_reference
+
+C = TypeVar("C", bound=Struct)
+
+NOOP, SLEEP, HTTP, SET_BLOCK = "noop", "sleep", "http", "set_block"
+CODE_TIMEOUT_SECONDS = 60.0
+
+
+class SleepConfig(Struct, forbid_unknown_fields=True):
+    seconds: Seconds
+
+
+class HttpConfig(Struct, forbid_unknown_fields=True):
+    url: Annotated[str, Meta(pattern="^https?://")]
+    method: Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"] = "GET"
+    headers: dict[str, str] = field(default_factory=dict)
+    query: dict[str, str | int | float | bool] = field(default_factory=dict)
+    body: Any = None
+
+
+class SetBlockConfig(Struct, forbid_unknown_fields=True):
+    block_id: str
+    field_path: str
+    value: Any
+
+
+class ChildConfig(Struct, forbid_unknown_fields=True):
+    input: Any = msgspec.UNSET
+
+
+_CONFIGS: dict[str | None, type[Struct]] = {
+    SLEEP: SleepConfig,
+    HTTP: HttpConfig,
+    SET_BLOCK: SetBlockConfig,
+}
+
+
+def reserved_kind(name: str) -> str:
+    """The kind of task for a built-in handler or a language. No batch can use it."""
+    return RESERVED_PREFIX + name
+
+
+def read_config(config: dict[str, Any], cls: type[C]) -> C:
+    try:
+        return msgspec.convert(config, cls)
+    except msgspec.ValidationError as error:
+        raise invalid(str(error)) from None
+
+
+def check_config(node: NodeSpec) -> None:
+    """Checks a built-in node's config, as far as references allow before it runs."""
+    if (cls := ChildConfig if node.workflow else _CONFIGS.get(node.handler)) is None:
+        return
+    known = {entry.name: entry for entry in msgspec.structs.fields(cls)}
+    if unknown := node.config.keys() - known.keys():
+        raise invalid(f"unknown key {min(unknown)!a}; this node takes {', '.join(known)}")
+    for name, entry in known.items():
+        if entry.required and name not in node.config:
+            raise invalid(f"this node needs {name!r}")
+    if not _refers(node.config):
+        read_config(node.config, cls)
+
+
+def _refers(value: Any) -> bool:
+    return is_reference(value) or (isinstance(value, dict) and any(map(_refers, value.values())))
+
+
+def task_kind(node: NodeSpec, code: Mapping[str, CodeSpec]) -> str | None:
+    """The kind of task that runs a node. Sleeps and child workflows need no worker."""
+    if node.code:
+        return reserved_kind(code[node.code].language)
+    if node.handler in (HTTP, SET_BLOCK):
+        return reserved_kind(node.handler)
+    return None if node.handler == SLEEP else node.handler

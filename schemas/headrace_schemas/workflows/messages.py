@@ -1,0 +1,149 @@
+"""The messages of a workspace's catalog, the one entity that holds all its definitions.
+
+Node code and trigger paths are shared among workflows, so one decision must see them all.
+"""
+
+from typing import Annotated
+
+from msgspec import Meta, field
+
+from headrace_schemas.fields import JsonObject, Name
+from headrace_schemas.keys import Key
+from headrace_schemas.limits import DOCUMENT_BYTES, WAIT_SECONDS, WORKFLOW_NODES
+from headrace_schemas.messages import Command, Fact, Record, Reply
+from headrace_schemas.tasks.owners import Retries
+from headrace_schemas.workflows.nouns import Language, Method
+
+CATALOG = "catalog"
+MAX_LINKS = 100_000
+MAX_NODE_CODE = 1000
+MAX_TRIGGERS = 100
+
+Description = Annotated[str, Meta(max_length=10_000)]
+Timeout = Annotated[float, Meta(gt=0, le=366 * 86_400)]
+
+
+def catalog_key(workspace: str) -> Key:
+    return Key(workspace, CATALOG, "workflows")
+
+
+class NodeSpec(Record, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """A node as it is written. It names one of a handler, node code and a child workflow."""
+
+    id: Name
+    handler: Name | None = None
+    code: Name | None = None
+    workflow: Name | None = None
+    config: JsonObject = field(default_factory=dict)
+    retries: Retries | None = None
+    timeout_seconds: Timeout | None = None
+
+
+class Link(Record, frozen=True):
+    """`child` runs after `parent`, and gets its result."""
+
+    parent: Name
+    child: Name
+
+
+class CodeSpec(Record, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """Stored source. `parameters` are the defaults of its nodes' configs."""
+
+    name: Name
+    language: Language
+    source: Annotated[str, Meta(max_length=DOCUMENT_BYTES)]
+    parameters: JsonObject = field(default_factory=dict)
+
+
+class TriggerOptions(Record, frozen=True, forbid_unknown_fields=True):
+    """Whether the reply waits for the process's result, and for how long."""
+
+    wait: bool = False
+    wait_seconds: Annotated[float, Meta(gt=0, le=WAIT_SECONDS)] = 30.0
+
+
+class TriggerSpec(Record, frozen=True, forbid_unknown_fields=True):
+    """An HTTP route that starts the workflow."""
+
+    name: Name
+    path: Annotated[str, Meta(max_length=256)]
+    method: Method = Method.POST
+    options: TriggerOptions = TriggerOptions()
+
+
+class PlannedNode(Record, frozen=True):
+    """A node with its parents' places in the plan. `lineage` hashes it and all above it."""
+
+    spec: NodeSpec
+    hash: str
+    lineage: str
+    parents: list[int]
+
+
+class PlannedCode(Record, frozen=True):
+    """A version of node code. `hash` is its source's SHA-256."""
+
+    spec: CodeSpec
+    version: int
+    hash: str
+
+
+class Plan(Record, frozen=True):
+    """All that a run needs of a workflow's version. Parents come before their children."""
+
+    workflow: str
+    version: int
+    hash: str
+    description: str
+    nodes: list[PlannedNode]
+    code: list[PlannedCode]
+
+
+class CatalogCommand(Command, frozen=True):
+    KIND = CATALOG
+
+
+class PublishWorkflow(CatalogCommand, frozen=True):
+    """Makes new versions of whatever differs, and retires the workflow's other triggers."""
+
+    name: Name
+    description: Description
+    nodes: Annotated[list[NodeSpec], Meta(max_length=WORKFLOW_NODES)]
+    links: Annotated[list[Link], Meta(max_length=MAX_LINKS)]
+    node_code: Annotated[list[CodeSpec], Meta(max_length=MAX_NODE_CODE)]
+    triggers: Annotated[list[TriggerSpec], Meta(max_length=MAX_TRIGGERS)]
+
+
+class WorkflowAccepted(Reply, frozen=True):
+    """The workflow's current version, and whether this command `created` it."""
+
+    version: int
+    hash: str
+    created: bool
+
+
+class WorkflowPublished(Fact, frozen=True):
+    """A workflow has a new current version."""
+
+    plan: Plan
+
+
+class NodeCodePublished(Fact, frozen=True):
+    """Named node code has a new current version."""
+
+    code: PlannedCode
+
+
+class TriggerPublished(Fact, frozen=True):
+    """A trigger has a new current version."""
+
+    workflow: str
+    version: int
+    trigger: TriggerSpec
+
+
+class TriggerRetired(Fact, frozen=True):
+    """A trigger's version no longer serves its path."""
+
+    name: str
+    version: int

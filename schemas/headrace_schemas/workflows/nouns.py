@@ -1,0 +1,51 @@
+"""The public types of workflows."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+from msgspec import Struct
+
+
+class Language(StrEnum):
+    PYTHON = "python"
+    JAVASCRIPT = "javascript"
+
+
+class Method(StrEnum):
+    GET = "GET"
+    POST = "POST"
+
+
+class Publication(Struct, frozen=True, kw_only=True):
+    """A workflow's current version. `created` is false where it had this content already."""
+
+    name: str
+    version: int
+    hash: str
+    created: bool
+
+
+class Workflow(Struct, frozen=True, kw_only=True):
+    """One version of a workflow. `definition` can be published again; lists leave it out."""
+
+    name: str
+    version: int
+    hash: str
+    description: str
+    node_count: int
+    published_at: datetime
+    definition: dict[str, Any] | None = None
+
+
+class Trigger(Struct, frozen=True, kw_only=True):
+    """An HTTP route that starts a workflow's current version."""
+
+    name: str
+    version: int
+    workflow: str
+    path: str
+    method: Method
+    wait: bool
+    wait_seconds: float
+    published_at: datetime

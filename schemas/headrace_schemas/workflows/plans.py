@@ -1,0 +1,166 @@
+"""Checks a definition's meaning, orders its nodes and gives everything its hash."""
+
+import heapq
+from collections.abc import Callable, Iterable, Mapping
+from graphlib import CycleError, TopologicalSorter
+from hashlib import sha256
+from typing import Any
+
+import rfc8785
+
+from headrace_schemas.documents import dump, dump_checked
+from headrace_schemas.errors import invalid
+from headrace_schemas.fields import check_name, check_text
+from headrace_schemas.limits import COMMAND_BYTES, exceeded
+from headrace_schemas.tasks.queues import check_kind
+from headrace_schemas.workflows.builtins import SLEEP, check_config
+from headrace_schemas.workflows.definitions import at, misplaced
+from headrace_schemas.workflows.messages import (
+    CodeSpec,
+    NodeSpec,
+    Plan,
+    PlannedCode,
+    PlannedNode,
+    PublishWorkflow,
+)
+
+PLAN_BYTES = COMMAND_BYTES  # a plan must fit one event beside a process's input and meta
+_CYCLE_SHOWN = 20
+
+
+def content_hash(value: Any) -> str:
+    """The SHA-256 of RFC 8785 canonical JSON."""
+    try:
+        return sha256(rfc8785.dumps(value)).hexdigest()
+    except rfc8785.IntegerDomainError as error:
+        raise invalid(f"{error}; write an integer beyond 2^53 as text") from None
+
+
+def source_hash(code: CodeSpec) -> str:
+    return sha256(code.source.encode()).hexdigest()
+
+
+def code_hash(code: CodeSpec) -> str:
+    """It leaves out the version, which depends on the history of a workspace."""
+    content = {"name": code.name, "language": code.language.value, "parameters": code.parameters}
+    return content_hash(content | {"source": source_hash(code)})
+
+
+def check_parts(command: PublishWorkflow) -> None:
+    """Checks each node, code and trigger by itself, and that no two have one name."""
+    if not command.nodes:
+        raise misplaced("nodes", "a workflow needs a node")
+    for index, node in enumerate(command.nodes):
+        with at(f"nodes[{index}]"):
+            _check_node(node)
+        with at(f"nodes[{index}].config"):
+            dump_checked(node.config, "a config")
+            check_config(node)
+    for index, code in enumerate(command.node_code):
+        with at(f"node_code[{index}]"):
+            check_name(code.name, "the name")
+            dump_checked(check_text(code.source, "the source"), "the source")
+            dump_checked(code.parameters, "the parameters")
+            code_hash(code)
+    for index, trigger in enumerate(command.triggers):
+        with at(f"webhooks[{index}]"):
+            check_name(trigger.name, "the name")
+            for segment in trigger.path.split("/"):
+                if set(check_name(segment, "a part of a path")) & set("?#%"):
+                    raise invalid(f"a path may not hold '?', '#' or '%': {trigger.path!a}")
+    _check_unique("nodes", "id", (node.id for node in command.nodes))
+    _check_unique("node_code", "name", (code.name for code in command.node_code))
+    _check_unique("webhooks", "name", (trigger.name for trigger in command.triggers))
+    _check_unique("webhooks", "path", (f"{t.method} {t.path}" for t in command.triggers))
+
+
+def ordered(command: PublishWorkflow) -> dict[int, list[int]]:
+    """Each node's parents, by place in the definition. Parents first; otherwise as written."""
+    nodes = command.nodes
+    places = {node.id: index for index, node in enumerate(nodes)}
+    parents: dict[int, set[int]] = {index: set() for index in places.values()}
+    for index, link in enumerate(command.links):
+        for end, id in (("from", link.parent), ("to", link.child)):
+            if id not in places:
+                raise misplaced(f"links[{index}].{end}", f"unknown node {id!a:.300}")
+        parents[places[link.child]].add(places[link.parent])
+    sorter = TopologicalSorter({index: sorted(above) for index, above in parents.items()})
+    try:
+        sorter.prepare()
+    except CycleError as error:
+        ids = [nodes[index].id for index in error.args[1]]
+        last = [[link.parent, link.child] for link in command.links].index(ids[-2:])
+        shown = ids if len(ids) <= _CYCLE_SHOWN else [*ids[: _CYCLE_SHOWN - 2], "...", *ids[-2:]]
+        raise misplaced(f"links[{last}]", f"a cycle: {' -> '.join(shown)}") from None
+    order: dict[int, list[int]] = {}
+    ready: list[int] = []
+    while sorter.is_active():
+        for index in sorter.get_ready():
+            heapq.heappush(ready, index)
+        first = heapq.heappop(ready)
+        order[first] = sorted(parents[first])
+        sorter.done(first)
+    return order
+
+
+def make_plan(
+    command: PublishWorkflow, version: int, code_named: Callable[[str], PlannedCode | None]
+) -> Plan:
+    """For a command that passed `check_parts`. The order of nodes and links is not hashed."""
+    order, code = ordered(command), {}
+    for index, spec in enumerate(command.nodes):
+        if spec.code and spec.code not in code:
+            if (found := code_named(spec.code)) is None:
+                raise misplaced(f"nodes[{index}].code", f"unknown node code {spec.code!a}")
+            code[spec.code] = found
+    code_hashes = {name: code_hash(found.spec) for name, found in code.items()}
+    places = {written: place for place, written in enumerate(order)}
+    nodes: list[PlannedNode] = []
+    for written, above in order.items():
+        spec, parents = command.nodes[written], [places[parent] for parent in above]
+        with at(f"nodes[{written}].config"):
+            own = _node_hash(spec, code_hashes)
+        line = [spec.id, own, sorted(nodes[parent].lineage for parent in parents)]
+        nodes.append(PlannedNode(spec, own, sha256(dump(line)).hexdigest()[:32], parents))
+    content = {
+        "description": command.description,
+        "nodes": {node.spec.id: node.hash for node in nodes},
+        "links": sorted({(link.parent, link.child) for link in command.links}),
+    }
+    whole = content_hash(content)
+    plan = Plan(command.name, version, whole, command.description, nodes, list(code.values()))
+    if (size := len(dump(plan))) > PLAN_BYTES:
+        raise exceeded("the workflow, with its code and hashes,", size, PLAN_BYTES, "bytes")
+    return plan
+
+
+def _node_hash(node: NodeSpec, code_hashes: Mapping[str, str]) -> str:
+    content = {
+        "handler": node.handler,
+        "code": node.code and code_hashes[node.code],
+        "workflow": node.workflow,
+        "config": node.config,
+        "retries": node.retries,
+        "timeout_seconds": node.timeout_seconds,
+    }
+    return content_hash({key: value for key, value in content.items() if value is not None})
+
+
+def _check_node(node: NodeSpec) -> None:
+    check_name(node.id, "a node's id")
+    given = [name for name in (node.handler, node.code, node.workflow) if name is not None]
+    if len(given) != 1:
+        raise invalid(f"node {node.id!a} needs exactly one of handler, code and workflow")
+    check_name(given[0], f"what node {node.id!a} runs")
+    if node.handler:
+        check_kind(node.handler)
+    if node.handler == SLEEP and (node.retries or node.timeout_seconds):
+        raise invalid(f"node {node.id!a} only sleeps, so it takes no retries or timeout")
+
+
+def _check_unique(section: str, key: str, names: Iterable[str]) -> None:
+    seen: dict[str, int] = {}
+    for index, name in enumerate(names):
+        if (first := seen.setdefault(name, index)) != index:
+            message = f"duplicate {key} {name!a}, first at {section}[{first}]"
+            raise misplaced(f"{section}[{index}].{key}", message)

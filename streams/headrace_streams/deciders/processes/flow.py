@@ -1,0 +1,227 @@
+"""Moves a process on: releases nodes, records how they end, and ends the process."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec import UNSET
+
+from headrace_schemas.documents import dump
+from headrace_schemas.errors import Refused
+from headrace_schemas.fields import SECOND, clean_text
+from headrace_schemas.limits import DOCUMENT_BYTES, exceeded
+from headrace_schemas.processes import facts
+from headrace_schemas.processes.commands import process_key
+from headrace_schemas.processes.follow_ups import (
+    MAX_NESTING,
+    FetchPlan,
+    Launch,
+    ParentNode,
+    RelayCancel,
+    ReportChildEnd,
+)
+from headrace_schemas.processes.nouns import NodeStatus, ProcessStatus
+from headrace_schemas.tasks.owners import offers, withdrawal
+from headrace_schemas.tasks.queues import WINDOW, queue_key
+from headrace_schemas.workflows.builtins import ChildConfig, SleepConfig, read_config
+from headrace_schemas.workflows.messages import catalog_key
+from headrace_streams.deciders.processes import payloads
+from headrace_streams.deciders.processes.rows import (
+    INPUT,
+    Step,
+    TicketRow,
+    ValueRow,
+    lane_of,
+    need,
+    node_at,
+    outline,
+    progress_at,
+    result_at,
+    root_of,
+    ticket_part,
+)
+
+_OPEN = (NodeStatus.PENDING, NodeStatus.QUEUED, NodeStatus.RUNNING)
+
+
+class Flow:
+    """One decision's moves. `finish` sends what they made ready in as few commands as it can."""
+
+    def __init__(self, decision: Step) -> None:
+        self._decision = decision
+        self._ready: dict[int, None] = {}
+        self._offers: dict[str, list[int]] = {}
+
+    def consider(self, indexes: Iterable[int]) -> None:
+        for index in indexes:
+            progress = progress_at(self._decision, index)
+            parents = node_at(self._decision, index).parents
+            if progress.status is NodeStatus.PENDING and progress.arrived == len(parents):
+                self._ready[index] = None
+
+    def succeed(self, index: int, result: Any, attempts: int, executor: str | None = None) -> None:
+        decision, node = self._decision, node_at(self._decision, index)
+        self._admit_next(node.kind)
+        done = root_of(decision).done + 1
+        decision.emit(
+            facts.NodeSucceeded(index, node.spec.id, result, attempts, executor, False, done)
+        )
+        self.consider(node.children)
+
+    def fail(
+        self,
+        index: int,
+        error: str,
+        attempts: int,
+        executor: str | None = None,
+        resumes: str | None = None,
+    ) -> None:
+        decision, node = self._decision, node_at(self._decision, index)
+        self._admit_next(node.kind)
+        failed, error = root_of(decision).failed + 1, clean_text(error)
+        decision.emit(
+            facts.NodeFailed(index, node.spec.id, error, attempts, executor, resumes, failed)
+        )
+        below, unseen = set(), list(node.children)
+        while unseen:
+            child = unseen.pop()
+            if child not in below and progress_at(decision, child).status is NodeStatus.PENDING:
+                below.add(child)
+                unseen += node_at(decision, child).children
+        if below:
+            skipped = root_of(decision).skipped + len(below)
+            decision.emit(facts.NodesSkipped(refs(decision, sorted(below)), skipped))
+
+    def fail_child(self, index: int, error: str, resumes: str | None) -> None:
+        """A child's attempt is over. The next goes on with a failed child, or starts anew."""
+        decision, spec = self._decision, node_at(self._decision, index).spec
+        attempts = progress_at(decision, index).failures + 1
+        if attempts > (spec.retries or 0):
+            self.fail(index, error, attempts, resumes=resumes)
+        else:
+            child = self._launch(index, resumes)
+            error = clean_text(error)
+            decision.emit(facts.NodeAttemptFailed(index, spec.id, error, attempts, None, *child))
+
+    def finish(self) -> None:
+        decision = self._decision
+        if self._ready:
+            self._release(list(self._ready))
+        for kind, indexes in self._offers.items():
+            tasks = (payloads.task_offer(decision, index) for index in indexes)
+            for command in offers(decision.key, tasks, report_progress=True):
+                decision.follow_up(queue_key(kind), command)
+        root = root_of(decision)
+        if root.done + root.failed + root.skipped == root.total:
+            status = ProcessStatus.FAILED if root.failed else ProcessStatus.DONE
+            result = None if root.failed else _result(decision)
+            decision.emit(facts.ProcessEnded(status, result, root.first_error, []))
+            tell_parent(decision)
+
+    def _release(self, ready: list[int]) -> None:
+        decision, room = self._decision, {}
+        kinds = {index: node_at(decision, index).kind for index in ready}
+        for index, kind in kinds.items():
+            if kind:
+                if kind not in room:
+                    lane = lane_of(decision, kind)
+                    room[kind] = lane.ended + WINDOW - lane.queued
+                if room[kind] > 0:
+                    room[kind] -= 1
+                    self._offers.setdefault(kind, []).append(index)
+        decision.emit(facts.NodesQueued(refs(decision, ready)))
+        for index, kind in kinds.items():
+            if not kind:
+                self._start_here(index)
+
+    def _admit_next(self, kind: str | None) -> None:
+        """A task is about to leave the window, which makes room for the next in line."""
+        if kind:
+            lane = lane_of(self._decision, kind)
+            if lane.queued > (number := lane.ended + WINDOW):
+                ticket = need(self._decision, ticket_part(kind, number), TicketRow)
+                self._offers.setdefault(kind, []).append(ticket.index)
+
+    def _start_here(self, index: int) -> None:
+        decision, spec = self._decision, node_at(self._decision, index).spec
+        try:
+            if spec.workflow:
+                child_id, due = self._launch(index, progress_at(decision, index).child_id)
+            else:
+                sleep = read_config(payloads.filled_config(decision, index), SleepConfig)
+                child_id, due = None, _after(decision, sleep.seconds)
+        except Refused as error:
+            self.fail(index, error.message, 0)
+        else:
+            decision.emit(facts.NodeStarted(index, spec.id, None, child_id, due))
+
+    def _launch(self, index: int, child_id: str | None) -> tuple[str, int | None]:
+        """The child's id, and when its time is over."""
+        decision, spec = self._decision, node_at(self._decision, index).spec
+        above = root_of(decision).parent
+        parent = ParentNode(decision.key.id, index, above.depth + 1 if above else 1)
+        if parent.depth > MAX_NESTING:
+            raise exceeded("the chain of child workflows", parent.depth, MAX_NESTING, "levels")
+        input = read_config(payloads.filled_config(decision, index), ChildConfig).input
+        if input is UNSET:
+            input = need(decision, INPUT, ValueRow).value
+        child_id = child_id or decision.digest(f"child {index}").hex()
+        launch = Launch(child_id, spec.workflow or "", 0, input, outline(decision).meta, parent)
+        decision.follow_up(catalog_key(decision.key.workspace), FetchPlan(launch))
+        return child_id, _after(decision, spec.timeout_seconds) if spec.timeout_seconds else None
+
+
+def refs(decision: Step, indexes: Iterable[int]) -> list[facts.NodeRef]:
+    return [facts.NodeRef(index, node_at(decision, index).spec.id) for index in indexes]
+
+
+def retry(decision: Step) -> None:
+    """A failed process has no task in any queue, so no old report can meet the new attempt."""
+    indexes = range(root_of(decision).total)
+    again = [i for i in indexes if progress_at(decision, i).status is not NodeStatus.DONE]
+    decision.emit(facts.ProcessRetried(refs(decision, again)))
+    flow = Flow(decision)
+    flow.consider(again)
+    flow.finish()
+
+
+def cancel(decision: Step) -> None:
+    indexes, kinds = range(root_of(decision).total), set()
+    unfinished = [index for index in indexes if progress_at(decision, index).status in _OPEN]
+    for index in unfinished:
+        progress = progress_at(decision, index)
+        if progress.status is not NodeStatus.PENDING:
+            if kind := node_at(decision, index).kind:
+                kinds.add(kind)
+            elif progress.child_id:
+                cancel_child(decision, progress.child_id)
+    for kind in sorted(kinds):
+        decision.follow_up(queue_key(kind), withdrawal(decision.key, revoke=True))
+    cancelled = refs(decision, unfinished)
+    decision.emit(facts.ProcessEnded(ProcessStatus.CANCELLED, None, None, cancelled))
+    tell_parent(decision)
+
+
+def cancel_child(decision: Step, child_id: str) -> None:
+    decision.follow_up(catalog_key(decision.key.workspace), RelayCancel(child_id))
+
+
+def tell_parent(decision: Step) -> None:
+    root, key = root_of(decision), decision.key
+    if root.parent:
+        result = _result(decision) if root.status is ProcessStatus.DONE else None
+        error = root.first_error if root.status is ProcessStatus.FAILED else None
+        report = ReportChildEnd(root.parent.index, key.id, root.status, result, error or "")
+        decision.follow_up(process_key(key.workspace, root.parent.process_id), report)
+
+
+def _result(decision: Step) -> dict[str, Any] | None:
+    whole, result, size = outline(decision), {}, 0
+    for index in whole.last_nodes:
+        result[whole.ids[index]] = value = result_at(decision, index)
+        if (size := size + len(dump(value))) > DOCUMENT_BYTES:
+            return None
+    return result if payloads.fits(result) else None
+
+
+def _after(decision: Step, seconds: float) -> int:
+    return decision.now + max(round(seconds * SECOND), 1)

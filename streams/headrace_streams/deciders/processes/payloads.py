@@ -1,0 +1,100 @@
+"""What a node gets: the input, its config, and its parents' results."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from msgspec import to_builtins
+
+from headrace_schemas.documents import check_size, dump
+from headrace_schemas.errors import Code, Refused
+from headrace_schemas.limits import COMMAND_BYTES, exceeded
+from headrace_schemas.processes.commands import (
+    BY_REFERENCE,
+    NamedResult,
+    NodePayload,
+    ReadNodePayload,
+)
+from headrace_schemas.tasks.owners import DEFAULT_RETRIES, TaskOffer
+from headrace_schemas.tasks.queues import in_lists
+from headrace_schemas.workflows.builtins import CODE_TIMEOUT_SECONDS, SET_BLOCK
+from headrace_schemas.workflows.messages import CodeSpec
+from headrace_schemas.workflows.references import resolve
+from headrace_streams.deciders.base import Parts
+from headrace_streams.deciders.processes.rows import (
+    INPUT,
+    NodeRow,
+    SourceRow,
+    Step,
+    ValueRow,
+    need,
+    node_at,
+    progress_at,
+    result_at,
+)
+
+INLINE_BYTES = 8 * 1024  # a window of such payloads is one decision's output
+
+
+def task_offer(decision: Step, index: int) -> TaskOffer:
+    node = node_at(decision, index)
+    spec, payload = node.spec, BY_REFERENCE
+    if node.size + progress_at(decision, index).arrived_size <= INLINE_BYTES:
+        whole = _whole(decision, node)
+        payload = whole if fits(whole) else payload
+    retries = DEFAULT_RETRIES if spec.retries is None else spec.retries
+    timeout = spec.timeout_seconds or (CODE_TIMEOUT_SECONDS if spec.code else 0.0)
+    # Under its old key, a retried `set_block` would only get its old refusal again.
+    key = decision.digest(str(index)).hex() if spec.handler == SET_BLOCK else ""
+    return TaskOffer(index, payload, spec.id, retries, timeout, key)
+
+
+def fits(value: Any) -> bool:
+    try:
+        check_size(value)
+    except Refused:
+        return False
+    return True
+
+
+def filled_config(parts: Parts, index: int) -> dict[str, Any]:
+    """The config of a sleep or a child. Raises `Refused` for a reference that finds nothing."""
+    node = node_at(parts, index)
+
+    @cache
+    def payload() -> dict[str, Any]:
+        if (size := progress_at(parts, index).arrived_size) > COMMAND_BYTES:
+            raise exceeded("what its parents gave", size, COMMAND_BYTES, "bytes")
+        return _whole(parts, node)
+
+    return resolve(node.spec.config, payload)
+
+
+def read_page(parts: Parts, command: ReadNodePayload) -> NodePayload:
+    node = parts.part(f"node/{command.index}", NodeRow)
+    if node is None or progress_at(parts, command.index).arrived < len(node.parents):
+        raise Refused(Code.NOT_FOUND, f"the process has not released a node {command.index}")
+    results = _results(parts, node.parents[command.first :])
+    page = next(in_lists(results, lambda named: len(dump(named.result))), [])
+    more = command.first + len(page) < len(node.parents)
+    input = need(parts, INPUT, ValueRow).value
+    return NodePayload(input, node.spec.config, _code(parts, node), page, more)
+
+
+def _whole(parts: Parts, node: NodeRow) -> dict[str, Any]:
+    payload = {
+        "input": need(parts, INPUT, ValueRow).value,
+        "config": node.spec.config,
+        "parents": {named.node_id: named.result for named in _results(parts, node.parents)},
+    }
+    if code := _code(parts, node):
+        payload["code"] = to_builtins(code)
+    return payload
+
+
+def _results(parts: Parts, indexes: list[int]) -> Iterator[NamedResult]:
+    return (NamedResult(node_at(parts, i).spec.id, result_at(parts, i)) for i in indexes)
+
+
+def _code(parts: Parts, node: NodeRow) -> CodeSpec | None:
+    return need(parts, f"code/{node.spec.code}", SourceRow).code if node.spec.code else None

@@ -1,0 +1,73 @@
+"""A rerun borrows its origin's results, a page at a time, before it releases any node.
+
+A result holds if its node has the same lineage, and all its parents' results were reused.
+"""
+
+from collections.abc import Iterator
+
+from headrace_schemas.documents import dump
+from headrace_schemas.processes.commands import process_key
+from headrace_schemas.processes.facts import NodeSucceeded
+from headrace_schemas.processes.follow_ups import (
+    AdoptResults,
+    LendResults,
+    LentResult,
+    WantedResult,
+)
+from headrace_schemas.processes.nouns import NodeStatus
+from headrace_schemas.tasks.queues import WINDOW, in_lists
+from headrace_streams.deciders.processes.flow import Flow
+from headrace_streams.deciders.processes.rows import (
+    Step,
+    node_at,
+    outline,
+    progress_at,
+    result_at,
+    root_of,
+)
+
+
+def borrow_or_run(decision: Step, first: int) -> None:
+    whole = outline(decision)
+    total = len(whole.ids)
+    if whole.rerun_of and first < total:
+        wanted = [
+            WantedResult(index, whole.ids[index], node_at(decision, index).lineage)
+            for index in range(first, min(first + WINDOW, total))
+        ]
+        origin = process_key(decision.key.workspace, whole.rerun_of)
+        decision.follow_up(origin, LendResults(decision.key.id, wanted))
+    else:
+        flow = Flow(decision)
+        flow.consider(range(total))
+        flow.finish()
+
+
+def lend(decision: Step, command: LendResults) -> None:
+    places = {id: index for index, id in enumerate(outline(decision).ids)}
+
+    def held() -> Iterator[LentResult]:
+        for wanted in command.wanted:
+            if (
+                (own := places.get(wanted.node_id)) is not None
+                and progress_at(decision, own).status is NodeStatus.DONE
+                and node_at(decision, own).lineage == wanted.lineage
+            ):
+                yield LentResult(wanted.index, result_at(decision, own))
+
+    pages = in_lists(held(), lambda lent: len(dump(lent.result)))
+    page, rest = next(pages, []), next(pages, None)
+    next_index = rest[0].index if rest else command.wanted[-1].index + 1
+    rerun = process_key(decision.key.workspace, command.process_id)
+    decision.follow_up(rerun, AdoptResults(page, next_index))
+
+
+def adopt(decision: Step, command: AdoptResults) -> None:
+    from_node = outline(decision).from_node
+    for lent in command.results:
+        node = node_at(decision, lent.index)
+        parents_reused = progress_at(decision, lent.index).arrived == len(node.parents)
+        if parents_reused and node.spec.id != from_node:
+            done = root_of(decision).done + 1
+            decision.emit(NodeSucceeded(lent.index, node.spec.id, lent.result, 0, None, True, done))
+    borrow_or_run(decision, command.next_index)

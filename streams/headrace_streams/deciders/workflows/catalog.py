@@ -1,0 +1,171 @@
+"""Publishes definitions, and hands their plans to new processes. Nothing is overwritten."""
+
+from msgspec.structs import replace
+
+from headrace_schemas.errors import Code, invalid
+from headrace_schemas.messages import AnyEvent
+from headrace_schemas.processes.commands import process_key
+from headrace_schemas.processes.follow_ups import (
+    BeginProcess,
+    CancelChild,
+    DeclineStart,
+    FetchPlan,
+    Launch,
+    RelayCancel,
+)
+from headrace_schemas.workflows import plans
+from headrace_schemas.workflows.definitions import misplaced
+from headrace_schemas.workflows.messages import (
+    CATALOG,
+    CatalogCommand,
+    NodeCodePublished,
+    Plan,
+    PlannedCode,
+    PublishWorkflow,
+    TriggerPublished,
+    TriggerRetired,
+    TriggerSpec,
+    WorkflowAccepted,
+    WorkflowPublished,
+    catalog_key,
+)
+from headrace_streams.deciders.base import Changes, Decider, Decision, Parts, Row, Verdict
+
+
+class WorkflowRow(Row, frozen=True):
+    """The current version, and the names of the triggers that serve it."""
+
+    version: int = 0
+    hash: str = ""
+    triggers: tuple[str, ...] = ()
+
+
+class PlanRow(Row, frozen=True):
+    plan: Plan
+
+
+class NodeCodeRow(Row, frozen=True):
+    code: PlannedCode
+
+
+class TriggerRow(Row, frozen=True):
+    workflow: str
+    version: int
+    spec: TriggerSpec
+    serving: bool
+
+
+class RouteRow(Row, frozen=True):
+    workflow: str
+
+
+Step = Decision[Row]
+
+
+class CatalogDecider(Decider[Row]):
+    kind = CATALOG
+    rows = (WorkflowRow, PlanRow, NodeCodeRow, TriggerRow, RouteRow)
+
+    def decide(self, decision: Step, command: CatalogCommand) -> Verdict:
+        workspace = decision.key.workspace
+        if decision.key != catalog_key(workspace):
+            raise invalid(f"a catalog's id is {catalog_key(workspace).id!r}")
+        match command:
+            case PublishWorkflow():
+                return _publish(decision, command)
+            case FetchPlan(launch=launch):
+                decision.follow_up(
+                    process_key(workspace, launch.process_id), _answer(decision, launch)
+                )
+            case RelayCancel():
+                decision.follow_up(process_key(workspace, command.process_id), CancelChild())
+        return None
+
+    def evolve(self, root: Row | None, parts: Parts, event: AnyEvent) -> tuple[None, Changes]:
+        match event.body:
+            case WorkflowPublished(plan=plan):
+                head = replace(_head(parts, plan.workflow), version=plan.version, hash=plan.hash)
+                return None, {
+                    f"workflow/{plan.workflow}": head,
+                    f"plan/{plan.workflow}/{plan.version}": PlanRow(plan),
+                }
+            case NodeCodePublished(code=code):
+                return None, {f"code/{code.spec.name}": NodeCodeRow(code)}
+            case TriggerPublished(workflow=workflow, version=version, trigger=spec):
+                return None, _route(parts, TriggerRow(workflow, version, spec, serving=True))
+            case TriggerRetired(name=name):
+                row = _trigger(parts, name)
+                assert row
+                return None, _route(parts, replace(row, serving=False))
+        raise TypeError(f"a catalog has no {event.type}")
+
+
+def _head(parts: Parts, workflow: str) -> WorkflowRow:
+    return parts.part(f"workflow/{workflow}", WorkflowRow) or WorkflowRow()
+
+
+def _trigger(parts: Parts, name: str) -> TriggerRow | None:
+    return parts.part(f"trigger/{name}", TriggerRow)
+
+
+def _route_part(spec: TriggerSpec) -> str:
+    return f"route/{spec.method}/{spec.path}"
+
+
+def _route(parts: Parts, row: TriggerRow) -> Changes:
+    head, name = _head(parts, row.workflow), row.spec.name
+    names = {*head.triggers, name} if row.serving else set(head.triggers) - {name}
+    return {
+        f"trigger/{name}": row,
+        _route_part(row.spec): RouteRow(row.workflow) if row.serving else None,
+        f"workflow/{row.workflow}": replace(head, triggers=tuple(sorted(names))),
+    }
+
+
+def _publish(decision: Step, command: PublishWorkflow) -> WorkflowAccepted:
+    def code_named(name: str) -> PlannedCode | None:
+        row = decision.part(f"code/{name}", NodeCodeRow)
+        return row.code if row else None
+
+    plans.check_parts(command)
+    for spec in command.node_code:
+        old = code_named(spec.name)
+        if old is None or plans.code_hash(old.spec) != plans.code_hash(spec):
+            version = old.version + 1 if old else 1
+            decision.emit(NodeCodePublished(PlannedCode(spec, version, plans.source_hash(spec))))
+    head = _head(decision, command.name)
+    plan = plans.make_plan(command, head.version + 1, code_named)
+    if created := plan.hash != head.hash:
+        decision.emit(WorkflowPublished(plan))
+    _publish_triggers(decision, command)
+    return WorkflowAccepted(head.version + created, plan.hash, created)
+
+
+def _publish_triggers(decision: Step, command: PublishWorkflow) -> None:
+    # Retiring first lets two of a workflow's triggers swap their paths.
+    for name in _head(decision, command.name).triggers:
+        if (row := _trigger(decision, name)) and row.spec not in command.triggers:
+            decision.emit(TriggerRetired(name, row.version))
+    for index, spec in enumerate(command.triggers):
+        row = _trigger(decision, spec.name)
+        if row and row.serving:
+            if row.workflow == command.name:
+                continue
+            message = f"the workflow {row.workflow!a} has a trigger named {spec.name!a}"
+            raise misplaced(f"webhooks[{index}].name", message, Code.INVALID_STATE)
+        if route := decision.part(_route_part(spec), RouteRow):
+            message = f"{spec.method} {spec.path!a} starts the workflow {route.workflow!a}"
+            raise misplaced(f"webhooks[{index}].path", message, Code.INVALID_STATE)
+        decision.emit(TriggerPublished(command.name, row.version + 1 if row else 1, spec))
+
+
+def _answer(decision: Step, launch: Launch) -> BeginProcess | DeclineStart:
+    name, current = launch.workflow, _head(decision, launch.workflow).version
+    version = launch.version or current
+    if (row := decision.part(f"plan/{name}/{version}", PlanRow)) is None:
+        missing = f"version {version} of the workflow" if current else "workflow"
+        return DeclineStart(Code.NOT_FOUND.value, f"there is no {missing} {name!r}", launch.parent)
+    if launch.from_node and all(node.spec.id != launch.from_node for node in row.plan.nodes):
+        message = f"version {version} of {name!r} has no node {launch.from_node!r}"
+        return DeclineStart(Code.NOT_FOUND.value, message, launch.parent)
+    return BeginProcess(launch, row.plan, source=decision.source)
