@@ -1,0 +1,294 @@
+"""Versioned JSON documents."""
+
+import random
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+from functools import partial
+from typing import Any, Literal, TypedDict, Unpack
+
+import msgspec
+
+from headrace_client.operations import Domain, M, operation
+from headrace_client.steps import Pause, Steps
+from headrace_projections.domains.blocks import PROJECTION, queries
+from headrace_schemas.blocks import commands
+from headrace_schemas.blocks.commands import KIND, MAX_UPDATES, BlockField
+from headrace_schemas.blocks.facts import block_fields
+from headrace_schemas.blocks.nouns import (
+    Block,
+    BlockChange,
+    BlockWrite,
+    FieldResult,
+    FieldUpdate,
+    Outcome,
+)
+from headrace_schemas.documents import dump_checked
+from headrace_schemas.errors import Code, Refused, invalid
+from headrace_schemas.fields import check_name, to_micros
+from headrace_schemas.keys import Key
+from headrace_schemas.leases import Fence
+from headrace_schemas.limits import exceeded
+from headrace_schemas.messages import Event
+from headrace_schemas.pages import Consistency, Page
+
+_FIRST_PAUSE_SECONDS = 0.02
+_LONGEST_PAUSE_SECONDS = 0.5
+
+
+class WriteOptions(TypedDict, total=False):
+    """What every write takes.
+
+    `expected_version` refuses it with `VERSION_MISMATCH` unless the block is at that version,
+    and `fence` with `STALE_FENCE` if the block has seen a newer token of that lease. The writer
+    owns what it writes for `hold_seconds`: by default its source's, and 0 is for ever.
+    """
+
+    expected_version: int | None
+    process_id: str | None
+    hold_seconds: float | None
+    fence: Fence | None
+    idempotency_key: str | None
+
+
+class Blocks(Domain[M]):
+    """Writes wait for the block's owner and need no PostgreSQL. Reads query it.
+
+    Every write takes `expected_version`, `process_id`, `hold_seconds`, `fence` and
+    `idempotency_key`. All but `put` raise `NOT_FOUND` if there is no such block.
+    """
+
+    @operation
+    def put(
+        self,
+        id: str,
+        data: Any,
+        *,
+        type: str | None = None,
+        meta: dict[str, Any] | None = None,
+        force: bool = False,
+        on_conflict: Literal["fail", "merge"] = "fail",
+        merge_keys: dict[str, str] | None = None,
+        ttl_seconds: float | None = None,
+        **options: Unpack[WriteOptions],
+    ) -> Steps[BlockWrite]:
+        """Creates a block or replaces its data. `type`, `meta` and `ttl_seconds` stay if absent.
+
+        With `expected_version` (0 to create), raises `VERSION_MISMATCH` unless the block is at
+        that version; with `on_conflict="merge"`, merges with the later changes instead. With
+        none, raises `OUTRANKED` if it would change a field that a higher source owns, unless
+        `force` is set. `merge_keys` maps a list's path to the key that identifies its items.
+        """
+        if on_conflict not in ("fail", "merge"):
+            raise invalid(f"on_conflict is 'fail' or 'merge', not {on_conflict!r}")
+        terms = (data, type, meta, force, on_conflict == "merge", merge_keys, ttl_seconds)
+        return self._write(id, commands.PutBlock, terms, options)
+
+    @operation
+    def update(
+        self,
+        id: str,
+        change: Callable[[Any], Any],
+        *,
+        retries: int = 3,
+        yield_to_higher: bool = False,
+        process_id: str | None = None,
+        hold_seconds: float | None = None,
+        fence: Fence | None = None,
+    ) -> Steps[BlockWrite]:
+        """Reads the data, and writes what `change` returns for it if nobody wrote in between.
+
+        After a conflict it pauses and calls `change` again, `retries` times at most, and then
+        raises `VERSION_MISMATCH`. With `yield_to_higher`, it raises `OUTRANKED` instead of
+        trying again when a source of higher priority wrote in between.
+        """
+        key, since, pause = self._key(id), None, _FIRST_PAUSE_SECONDS
+        options = WriteOptions(process_id=process_id, hold_seconds=hold_seconds, fence=fence)
+        while True:
+            block = yield self._send(key, commands.ReadBlock(since, source=self._source))
+            if (data := change(block.data)) is None:
+                raise invalid("the function given to update returned None, not the new data")
+            try:
+                at_version = options | WriteOptions(expected_version=block.version)
+                return (yield from self._write(id, commands.PutBlock, (data,), at_version))
+            except Refused as error:
+                if error.code is not Code.VERSION_MISMATCH or retries <= 0:
+                    raise
+            yield Pause(random.uniform(0, pause))
+            retries, pause = retries - 1, min(2 * pause, _LONGEST_PAUSE_SECONDS)
+            since = block.version if yield_to_higher else None
+
+    @operation
+    def set(
+        self,
+        id: str,
+        field_path: str,
+        new_value: Any,
+        *,
+        timestamp: datetime | None = None,
+        **options: Unpack[WriteOptions],
+    ) -> Steps[BlockWrite]:
+        """Sets one field, if this source wins against its owners. Losing is an `outcome`.
+
+        The path is dotted or a JSON Pointer. Raises `PATCH_FAILED` if it does not fit the data.
+        """
+        micros = None if timestamp is None else to_micros(timestamp)
+        terms = ([BlockField(field_path, new_value, None, micros)],)
+        return self._write(id, commands.SetBlockFields, terms, options, [field_path])
+
+    @operation
+    def set_many(
+        self, id: str, updates: Sequence[FieldUpdate], **options: Unpack[WriteOptions]
+    ) -> Steps[BlockWrite]:
+        """Like `set` for each update in order, as one version. `results` has their outcomes."""
+        if len(updates) > MAX_UPDATES:
+            raise exceeded("the write", len(updates), MAX_UPDATES, "updates")
+        fields = [_field(update) for update in updates]
+        named = [field.field_path for field in fields]
+        return self._write(id, commands.SetBlockFields, (fields,), options, named)
+
+    @operation
+    def append(
+        self,
+        id: str,
+        field_path: str,
+        item: Any,
+        *,
+        unique_by: str | None = None,
+        **options: Unpack[WriteOptions],
+    ) -> Steps[BlockWrite]:
+        """Adds an item to a list, which is created if need be. It is never outranked.
+
+        The `outcome` is `duplicate` if an item there has the same value at `unique_by`.
+        """
+        terms = (field_path, item, unique_by)
+        return self._write(id, commands.AppendToBlock, terms, options, [field_path])
+
+    @operation
+    def patch(
+        self, id: str, operations: Sequence[Mapping[str, Any]], **options: Unpack[WriteOptions]
+    ) -> Steps[BlockWrite]:
+        """Applies a JSON Patch (RFC 6902) whole, or raises `PATCH_FAILED` or `OUTRANKED`."""
+        return self._write(id, commands.PatchBlock, (operations,), options)
+
+    @operation
+    def merge_patch(
+        self, id: str, patch: Any, **options: Unpack[WriteOptions]
+    ) -> Steps[BlockWrite]:
+        """Applies a JSON Merge Patch (RFC 7396) whole, or raises `OUTRANKED`."""
+        return self._write(id, commands.MergePatchBlock, (patch,), options)
+
+    @operation
+    def release(
+        self, id: str, field_path: str | None = None, **options: Unpack[WriteOptions]
+    ) -> Steps[BlockWrite]:
+        """Clears the owners at and below a path, or all. Raises `OUTRANKED` if one is higher."""
+        return self._write(id, commands.ReleaseBlock, (field_path or "",), options)
+
+    @operation
+    def rollback(
+        self, id: str, to_version: int | None = None, **options: Unpack[WriteOptions]
+    ) -> Steps[BlockWrite]:
+        """Makes a new version with the content of an earlier one, whoever owns its fields.
+
+        The default is the version before, or the last one of a deleted block, which comes back.
+        """
+        return self._write(id, commands.RollBackBlock, (to_version,), options)
+
+    @operation
+    def delete(self, id: str, **options: Unpack[WriteOptions]) -> Steps[None]:
+        """Deletes a block, whoever owns its fields. Its history stays."""
+        idempotency_key = options.pop("idempotency_key", None)
+        terms: Any = options
+        command = commands.DeleteBlock(source=self._source, **terms)
+        yield self._send(self._key(id), command, idempotency_key=idempotency_key)
+
+    @operation
+    def get(
+        self,
+        id: str,
+        *,
+        version: int | None = None,
+        at: datetime | None = None,
+        consistency: Consistency = "strong",
+    ) -> Steps[Block]:
+        """The block as it stands, at a version or at a time. Raises `NOT_FOUND`."""
+        key, query = self._key(id), partial(queries.current)
+        if version is not None and at is not None:
+            raise invalid("give a version or a time, not both")
+        if version is not None:
+            if type(version) is not int:
+                raise invalid(f"a version is a whole number, not {version!r}")
+            query = partial(queries.at_version, version=version)
+        elif at is not None:
+            to_micros(at)  # refuses a time with no zone
+            query = partial(queries.at_time, moment=at)
+        return self._read(PROJECTION, partial(query, key=key), consistency, [key])
+
+    @operation
+    def history(
+        self,
+        id: str,
+        *,
+        newest_first: bool = False,
+        limit: int = 100,
+        cursor: str | None = None,
+        consistency: Consistency = "strong",
+    ) -> Steps[Page[BlockChange]]:
+        """Who changed what, and which writes were ignored and why. Raises `NOT_FOUND`."""
+        key = self._key(id)
+        terms = (key, newest_first, limit, cursor)
+        return self._read(PROJECTION, lambda s: queries.history(s, *terms), consistency, [key])
+
+    def _key(self, id: str) -> Key:
+        return Key(self._workspace, KIND, check_name(id, "a block's id"))
+
+    def _write(
+        self,
+        id: str,
+        cls: Callable[..., commands.WriteBlock],
+        terms: tuple[Any, ...],
+        options: WriteOptions,
+        field_paths: Sequence[str] = (),
+    ) -> Steps[BlockWrite]:
+        idempotency_key = options.pop("idempotency_key", None)
+        command = cls(*terms, source=self._source, **options)
+        reply = yield self._send(self._key(id), command, idempotency_key=idempotency_key)
+        body, time_us = (
+            (reply.body, reply.time_us) if type(reply) is Event else (reply, reply.updated_at_us)
+        )
+        results = [FieldResult(path, Outcome.APPLIED) for path in field_paths]
+        losses = [msgspec.convert(ignored, FieldResult) for ignored in body.ignored]
+        if results:
+            for ignored, loss in zip(body.ignored, losses, strict=True):
+                results[ignored["index"]] = loss
+        outcome = losses[0].outcome if losses else Outcome.APPLIED
+        fields = (*block_fields(body, time_us), outcome, results or losses)
+        return BlockWrite(self._workspace, id, *fields, lost=[loss.field_path for loss in losses])
+
+    @operation
+    def list(
+        self,
+        *,
+        type: str | None = None,
+        contains: Any = None,
+        limit: int = 100,
+        cursor: str | None = None,
+        consistency: Consistency = "strong",
+    ) -> Steps[Page[Block]]:
+        """Blocks in order of id, of one `type` or whose data `contains` a JSON value.
+
+        To miss no change while paging, watch from the first page's `position`.
+        """
+        if type is not None:
+            check_name(type, "the type")
+        part = None if contains is None else dump_checked(contains, "`contains`").decode()
+        terms = (self._workspace, type, part, limit, cursor)
+        return self._read(PROJECTION, lambda s: queries.listed(s, *terms), consistency)
+
+
+def _field(update: FieldUpdate) -> BlockField:
+    if not isinstance(update, FieldUpdate):
+        raise invalid(f"an update must be a FieldUpdate, not {type(update).__name__}")
+    micros = None if update.timestamp is None else to_micros(update.timestamp)
+    who = (update.source, micros, update.process_id, update.hold_seconds)
+    return BlockField(update.field_path, update.new_value, *who)

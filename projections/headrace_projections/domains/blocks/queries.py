@@ -1,0 +1,116 @@
+"""Reads of blocks, as they stand and as they were."""
+
+from bisect import bisect_right
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+import sqlalchemy as sa
+
+from headrace_projections.domains.blocks.tables import PROJECTION
+from headrace_projections.queries import Snapshot
+from headrace_schemas.blocks.commands import no_such_block
+from headrace_schemas.blocks.nouns import Block, BlockChange, BlockOperation, Owner, Writer
+from headrace_schemas.keys import Key
+from headrace_schemas.pages import Page
+
+_blocks, _history = PROJECTION.view("blocks"), PROJECTION.view("block_history")
+_ORDER = (_history.c.version, _history.c.sequence)
+_LATEST_FIRST = [column.desc() for column in _ORDER]
+
+
+def current(snapshot: Snapshot, key: Key) -> Block:
+    if (row := snapshot.first(_of(key, _blocks))) is None:
+        raise no_such_block(key)
+    return _block(row, row, datetime.now(UTC), snapshot.position)
+
+
+def at_version(snapshot: Snapshot, key: Key, version: int) -> Block:
+    if (row := snapshot.first(_made(_of(key, _history), version))) is None:
+        raise no_such_block(key, f"at version {version}")
+    return _block(row, row, row.updated_at, snapshot.position)
+
+
+def at_time(snapshot: Snapshot, key: Key, moment: datetime) -> Block:
+    """Bisects the versions, which spares every write an index on its time."""
+    entries = _of(key, _history)
+    brief = entries.with_only_columns(_history.c.version, _history.c.updated_at)
+    newest = snapshot.first(brief.order_by(*_LATEST_FIRST).limit(1))
+    version = bisect_right(
+        range(1, newest.version + 1 if newest else 1),
+        moment,
+        key=lambda version: snapshot.all(_made(brief, version))[0].updated_at,
+    )
+    until = entries.where(_history.c.version == version, _history.c.updated_at <= moment)
+    last = snapshot.first(until.order_by(*_LATEST_FIRST).limit(1))
+    gone = last is None or last.operation in (BlockOperation.DELETE, BlockOperation.EXPIRE)
+    if last is None or gone or (last.expires_at and last.expires_at <= moment):
+        raise no_such_block(key, f"at {moment.isoformat()}")
+    content = last if last.new_version else snapshot.all(_made(entries, version))[0]
+    return _block(content, last, moment, snapshot.position)
+
+
+def listed(
+    snapshot: Snapshot,
+    workspace: str,
+    type: str | None,
+    contains: str | None,
+    limit: int,
+    cursor: str | None,
+) -> Page[Block]:
+    """`contains` is JSON text."""
+    query, now = sa.select(_blocks).where(_blocks.c.workspace == workspace), datetime.now(UTC)
+    if type is not None:
+        query = query.where(_blocks.c.type == type)
+    if contains is not None:
+        part = sa.cast(sa.literal(contains, sa.Text), _blocks.c.data.type)
+        query = query.where(_blocks.c.data.contains(part))
+    return snapshot.page(
+        query,
+        lambda row: _block(row, row, now, None),
+        order=[_blocks.c.id],
+        limit=limit,
+        cursor=cursor,
+    )
+
+
+def history(
+    snapshot: Snapshot, key: Key, newest_first: bool, limit: int, cursor: str | None
+) -> Page[BlockChange]:
+    page = snapshot.page(
+        _of(key, _history),
+        lambda row: msgspec.convert(row._asdict(), BlockChange),
+        order=_ORDER,
+        limit=limit,
+        cursor=cursor,
+        descending=newest_first,
+    )
+    if not page.items and cursor is None:
+        raise no_such_block(key)
+    return page
+
+
+def _of(key: Key, view: sa.TableClause) -> sa.Select[Any]:
+    return sa.select(view).where(view.c.workspace == key.workspace, view.c.id == key.id)
+
+
+def _made(entries: sa.Select[Any], version: int) -> sa.Select[Any]:
+    """The entry that made `version`."""
+    return entries.where(_history.c.version == version).order_by(_history.c.sequence).limit(1)
+
+
+def _block(content: sa.Row[Any], state: sa.Row[Any], now: datetime, position: str | None) -> Block:
+    owners = msgspec.convert(state.owners, dict[str, Owner])
+    return Block(
+        content.workspace,
+        content.id,
+        content.type,
+        content.version,
+        content.data,
+        content.meta,
+        content.updated_at,
+        Writer(**content.updated_by),
+        {at: o for at, o in owners.items() if o.expires_at is None or o.expires_at > now},
+        state.expires_at,
+        position,
+    )

@@ -1,0 +1,140 @@
+"""A block's row and its history. A write costs one update that touches no index, and one insert."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import JSONB
+
+from headrace_projections.projection import Change, Delete, Insert, Projection, Update, Upsert
+from headrace_schemas.blocks.facts import BlockDeleted, BlockUnchanged, BlockUpdated
+from headrace_schemas.fields import to_datetime
+from headrace_schemas.messages import Event
+
+_NAME = sa.Text(collation="C")
+_TIME = sa.DateTime(timezone=True)
+_metadata = sa.MetaData()
+
+
+def _shared_columns(*, content_is_optional: bool) -> list[sa.Column[Any]]:
+    return [
+        sa.Column("workspace", _NAME),
+        sa.Column("id", _NAME),
+        sa.Column("version", sa.BigInteger, nullable=False),
+        sa.Column("updated_at", _TIME, nullable=False),
+        sa.Column("expires_at", _TIME),
+        sa.Column("type", _NAME, nullable=content_is_optional),
+        sa.Column("source", sa.Text, nullable=False),
+        sa.Column("process_id", sa.Text),
+        sa.Column("owners", JSONB, nullable=False),
+        sa.Column("meta", JSONB, nullable=content_is_optional),
+        sa.Column("data", JSONB, nullable=content_is_optional),
+    ]
+
+
+blocks = sa.Table(
+    "blocks",
+    _metadata,
+    *_shared_columns(content_is_optional=False),
+    sa.PrimaryKeyConstraint("workspace", "id"),
+    sa.Index("blocks_by_type", "workspace", "type", "id"),
+    postgresql_with={"fillfactor": 70},  # room for a row's next version on its own page
+)
+history = sa.Table(
+    "block_history",
+    _metadata,
+    *_shared_columns(content_is_optional=True),
+    sa.Column("sequence", sa.BigInteger),
+    sa.Column("operation", sa.Text, nullable=False),
+    sa.Column("changed", JSONB),
+    sa.Column("ignored", JSONB),
+    # Versions and times both grow with the sequence, so this one index serves every read.
+    sa.PrimaryKeyConstraint("workspace", "id", "version", "sequence"),
+)
+
+# Owners are stored as events carry them, and spelt out only for the reads that ask for them.
+_OWNERS = """(
+    SELECT coalesce(jsonb_object_agg(key, jsonb_build_object(
+        'source', value -> 0,
+        'process_id', value -> 1,
+        'timestamp', to_timestamp(0) + CAST((value ->> 2) || ' microseconds' AS interval),
+        'expires_at',
+        to_timestamp(0) + CAST(nullif(value ->> 3, '0') || ' microseconds' AS interval)
+    )), '{}') FROM jsonb_each(owners)
+)"""
+
+
+def _sql(expression: str, name: str) -> sa.Label[Any]:
+    return sa.literal_column(expression, JSONB).label(name)
+
+
+def _public(table: sa.Table, data: sa.ColumnElement[Any]) -> sa.Select[Any]:
+    return sa.select(
+        *table.c["workspace", "id", "type", "version"],
+        data,
+        *table.c["meta", "updated_at"],
+        _sql("jsonb_build_object('source', source, 'process_id', process_id)", "updated_by"),
+        _sql(_OWNERS, "owners"),
+        table.c.expires_at,
+    )
+
+
+_data = _sql("CASE WHEN type IS NOT NULL THEN coalesce(data, 'null') END", "data")
+PROJECTION = Projection(
+    "blocks",
+    version=1,
+    tables=[blocks, history],
+    views={
+        "blocks": _public(blocks, blocks.c.data),
+        "block_history": _public(history, _data).add_columns(
+            *history.c["sequence", "operation"],
+            history.c.type.is_not(None).label("new_version"),
+            _sql("coalesce(changed, '[]')", "changed"),
+            _sql("coalesce(ignored, '[]')", "ignored"),
+        ),
+    },
+)
+
+
+def _entry(event: Event[Any]) -> dict[str, Any]:
+    return {
+        "workspace": event.workspace,
+        "id": event.id,
+        "version": event.body.version,
+        "updated_at": event.time,
+        "source": event.source,
+        "process_id": event.body.process_id,
+    }
+
+
+@PROJECTION.on(BlockUpdated)
+def _updated(event: Event[BlockUpdated]) -> Iterator[Change]:
+    body, row = event.body, _entry(event)
+    row.update(source=body.source, type=body.type, data=body.data, meta=body.meta)
+    row["owners"] = body.owners
+    row["expires_at"] = to_datetime(body.expires_at_us) if body.expires_at_us else None
+    yield Upsert(blocks, **row)
+    if body.ignored:
+        row["ignored"] = body.ignored
+    yield Insert(
+        history, sequence=event.sequence, operation=body.operation, changed=body.changed, **row
+    )
+
+
+@PROJECTION.on(BlockUnchanged)
+def _unchanged(event: Event[BlockUnchanged]) -> Iterator[Change]:
+    body = event.body
+    expires_at = to_datetime(body.expires_at_us) if body.expires_at_us else None
+    state = {"owners": body.owners, "expires_at": expires_at}
+    yield Update(blocks, workspace=event.workspace, id=event.id, **state)
+    row = _entry(event) | state
+    yield Insert(
+        history, sequence=event.sequence, operation=body.operation, ignored=body.ignored, **row
+    )
+
+
+@PROJECTION.on(BlockDeleted)
+def _deleted(event: Event[BlockDeleted]) -> Iterator[Change]:
+    yield Delete(blocks, workspace=event.workspace, id=event.id)
+    row = _entry(event)
+    yield Insert(history, sequence=event.sequence, operation=event.body.operation, owners={}, **row)

@@ -1,0 +1,135 @@
+"""What callers see of a block. The field names are those of the HTTP API."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+from msgspec import Struct
+
+
+class Outcome(StrEnum):
+    """What became of a write to one field."""
+
+    APPLIED = "applied"
+    DUPLICATE = "duplicate"
+    STALE = "stale"
+    OUTRANKED = "outranked"
+
+
+class BlockOperation(StrEnum):
+    """The kind of write behind an entry of a block's history."""
+
+    CREATE = "create"
+    PUT = "put"
+    MERGE = "merge"
+    SET = "set"
+    APPEND = "append"
+    PATCH = "patch"
+    ROLLBACK = "rollback"
+    RELEASE = "release"
+    DELETE = "delete"
+    EXPIRE = "expire"
+
+
+class Writer(Struct, frozen=True):
+    """Who made a write."""
+
+    source: str
+    process_id: str | None = None
+
+
+class Owner(Struct, frozen=True):
+    """Who holds a field, by a write of what time, and until when (None is for ever)."""
+
+    source: str
+    process_id: str | None
+    timestamp: datetime
+    expires_at: datetime | None
+
+
+class Block(Struct, frozen=True):
+    """One version of a JSON document. `owners` is keyed by JSON Pointers into `data`.
+
+    `get` sets `position`: a watch that starts there sees every change made after the read.
+    """
+
+    workspace: str
+    id: str
+    type: str
+    version: int
+    data: Any
+    meta: dict[str, Any]
+    updated_at: datetime
+    updated_by: Writer
+    owners: dict[str, Owner]
+    expires_at: datetime | None
+    position: str | None
+
+
+class FieldUpdate(Struct, frozen=True):
+    """One update for `set_many`. With no `source` or `process_id`, it takes the call's."""
+
+    field_path: str
+    new_value: Any
+    source: str | None = None
+    timestamp: datetime | None = None
+    process_id: str | None = None
+    hold_seconds: float | None = None
+
+
+class FieldResult(Struct, frozen=True):
+    """What became of one update, and the owner that beat it, if one did."""
+
+    field_path: str
+    outcome: Outcome
+    owner: Owner | None = None
+
+
+class BlockWrite(Block, frozen=True):
+    """The block after a write, and what became of the write.
+
+    `results` has one entry for each field update or append, or for each field lost in a merge.
+    `lost` has the paths of those that were not applied, and `outcome` is the first of these
+    outcomes, or `applied`.
+    """
+
+    outcome: Outcome
+    results: list[FieldResult]
+    lost: list[str]
+
+
+class IgnoredWrite(Struct, frozen=True):
+    """A write to one field that lost, and the owner (of `owner_path`) that beat it.
+
+    `index` is its place among the updates of its command. `value` is what it would have
+    written: None for a removal, and for a value of over 4 KB.
+    """
+
+    index: int
+    field_path: str
+    outcome: Outcome
+    value: Any
+    source: str
+    process_id: str | None
+    owner_path: str | None
+    owner: Owner | None
+
+
+class BlockChange(Struct, frozen=True):
+    """An entry of a block's history. `changed` has JSON Pointers into `data`.
+
+    An entry that made no version (a write that lost or changed nothing, a release, a delete)
+    has the number of the version that it met, and None for `type`, `data` and `meta`.
+    """
+
+    version: int
+    new_version: bool
+    operation: BlockOperation
+    updated_at: datetime
+    updated_by: Writer
+    changed: list[str]
+    ignored: list[IgnoredWrite]
+    type: str | None
+    data: Any
+    meta: dict[str, Any] | None
+    owners: dict[str, Owner]

@@ -1,0 +1,71 @@
+"""Writes to single fields: updates, appends and releases."""
+
+from headrace_schemas.blocks.commands import AppendToBlock, ReleaseBlock, SetBlockFields
+from headrace_schemas.blocks.nouns import Outcome
+from headrace_schemas.errors import invalid
+from headrace_schemas.fields import SECOND
+from headrace_streams.deciders.blocks import paths
+from headrace_streams.deciders.blocks.draft import Draft, Outranked
+from headrace_streams.deciders.blocks.equality import equal
+from headrace_streams.deciders.blocks.owners import at_and_above, beneath
+from headrace_streams.deciders.blocks.paths import MISSING
+from headrace_streams.deciders.blocks.priority import Claim
+
+FUTURE_SECONDS = 300
+
+
+def set_fields(draft: Draft, command: SetBlockFields) -> Claim | None:
+    """Gives the version's author: the highest source that changed a field, the last on a tie."""
+    author = None
+    for index, update in enumerate(command.updates):
+        timestamp = update.timestamp_us
+        if timestamp is not None and timestamp > draft.now + FUTURE_SECONDS * SECOND:
+            raise invalid(
+                f"the timestamp of {update.field_path!r} is {(timestamp - draft.now) // SECOND:,} "
+                f"seconds ahead of the log's time; the limit is {FUTURE_SECONDS}"
+            )
+        writer = draft.claim(
+            update.source or command.source,
+            update.process_id or command.process_id,
+            command.hold_seconds if update.hold_seconds is None else update.hold_seconds,
+            timestamp,
+        )
+        path = paths.resolved(draft.data, paths.parse(update.field_path))
+        if loss := draft.loss(draft.rivals(path), writer, timestamp):
+            draft.ignore(index, update.field_path, update.new_value, writer, loss)
+        elif draft.write(path, update.new_value, writer) and (
+            author is None or draft.priority(writer) >= draft.priority(author)
+        ):
+            author = writer
+    return author
+
+
+def append(draft: Draft, command: AppendToBlock, writer: Claim) -> None:
+    path = paths.resolved(draft.data, paths.parse(command.field_path))
+    items = paths.find(draft.data, path)
+    if items is MISSING or items is None:
+        items = []
+    elif type(items) is not list:
+        raise paths.misfit(path, "this is not a list")
+    if command.unique_by is not None:
+        by = paths.parse(command.unique_by)
+        if (key := paths.find(command.item, by)) is MISSING:
+            raise invalid(f"the item has no {command.unique_by!r} to be unique by")
+        for index, item in enumerate(items):
+            if equal(paths.find(item, by), key):
+                owned = at_and_above(draft.owners, paths.pointer((*path, str(index))))
+                loss = (Outcome.DUPLICATE, owned[0] if owned else None)
+                draft.ignore(0, command.field_path, command.item, writer, loss)
+                return
+    draft.write((*path, str(len(items))), command.item, writer)
+
+
+def release(draft: Draft, command: ReleaseBlock, writer: Claim) -> None:
+    path = paths.parse(command.field_path)
+    pointer = paths.pointer(path)
+    held = beneath(draft.owners, pointer) + ([pointer] if pointer in draft.owners else [])
+    if loss := draft.loss(held, writer):
+        draft.ignore(0, command.field_path, None, writer, loss)
+        raise Outranked
+    for owned in held:
+        del draft.owners[owned]

@@ -1,0 +1,225 @@
+"""One write to a block: the checks before it, the edit, and the event that results."""
+
+from typing import Any
+
+from headrace_schemas.blocks import commands
+from headrace_schemas.blocks.commands import (
+    DEFAULT_TYPE,
+    PutBlock,
+    RollBackBlock,
+    WriteBlock,
+    no_such_block,
+)
+from headrace_schemas.blocks.facts import BlockDeleted, BlockUnchanged, BlockUpdated, CurrentBlock
+from headrace_schemas.blocks.nouns import BlockOperation as Operation
+from headrace_schemas.documents import check_size
+from headrace_schemas.errors import Code, Refused
+from headrace_schemas.fields import SECOND
+from headrace_schemas.messages import Refusal
+from headrace_streams.deciders.base import Decision, Verdict
+from headrace_streams.deciders.blocks import updates
+from headrace_streams.deciders.blocks.draft import Draft, Outranked
+from headrace_streams.deciders.blocks.equality import equal
+from headrace_streams.deciders.blocks.fences import admit
+from headrace_streams.deciders.blocks.keyed import MergeKeys, parse_keys
+from headrace_streams.deciders.blocks.merge import Merger
+from headrace_streams.deciders.blocks.overwrite import overwrite
+from headrace_streams.deciders.blocks.owners import bounded, live
+from headrace_streams.deciders.blocks.patches import Patcher
+from headrace_streams.deciders.blocks.priority import PROCESS, SOURCE
+from headrace_streams.deciders.blocks.rows import BlockRow, Root
+
+
+class Write:
+    def __init__(self, decision: Decision[Root], command: WriteBlock) -> None:
+        self._decision, self._command = decision, command
+        root, sources = decision.root, decision.settings.sources
+        self._version = root.version if root else 0
+        self._fences = root.fences if root else {}
+        self._operation = Operation.PUT
+        if isinstance(root, BlockRow):
+            self._draft = Draft(root.data, root.owners, sources, decision.now)
+            self._type, self._meta, self._ttl_us = root.block_type, root.meta, root.ttl_us
+        else:
+            self._draft = Draft(None, {}, sources, decision.now)
+            self._type, self._meta, self._ttl_us = DEFAULT_TYPE, {}, 0
+        self._writer = self._draft.claim(command.source, command.process_id, command.hold_seconds)
+        if command.fence is not None:
+            self._fences = admit(self._fences, command.fence)
+
+    def decide(self) -> Verdict:
+        block, command = self._decision.root, self._command
+        if not isinstance(block, BlockRow):
+            return self._create()
+        try:
+            if isinstance(command, PutBlock):
+                self._put(block, command)
+            elif command.expected_version not in (None, block.version):
+                raise self._mismatch(block)
+            elif isinstance(command, commands.DeleteBlock):
+                facts = (block.version, Operation.DELETE, command.process_id, self._fences)
+                self._decision.emit(BlockDeleted(*facts))
+                return None
+            else:
+                self._edit(block)
+        except Outranked:
+            return self._outranked(block)
+        if (
+            self._draft.changed
+            or self._type != block.block_type
+            or not equal(self._meta, block.meta)
+        ):
+            return self._new_version()
+        return self._same_version(block)
+
+    def _create(self) -> Verdict:
+        command, draft = self._command, self._draft
+        if isinstance(command, PutBlock) and not command.expected_version:
+            self._operation, draft.data = Operation.CREATE, command.data
+            self._take_terms(command)
+        elif isinstance(command, RollBackBlock) and self._version and not command.expected_version:
+            draft.data = self._recall(command, default=self._version)
+        else:
+            raise no_such_block(self._decision.key)
+        draft.changed = [""]
+        return self._new_version()
+
+    def _put(self, block: BlockRow, command: PutBlock) -> None:
+        data, expected, keys = (
+            command.data,
+            command.expected_version,
+            parse_keys(command.merge_keys),
+        )
+        self._take_terms(command)
+        if expected is not None and expected != block.version:
+            if not (command.merge and block.created_version <= expected < block.version):
+                raise self._mismatch(block)
+            data = self._merge(block, command, self._decision.version(expected).body, keys)
+        yields = expected is None and not command.force
+        overwrite(self._draft, data, self._writer, keys, yields=yields)
+
+    def _take_terms(self, command: PutBlock) -> None:
+        self._type = command.type or self._type
+        if command.meta is not None:
+            self._meta = command.meta
+        if (ttl := command.ttl_seconds) is not None:
+            self._ttl_us = max(round(ttl * SECOND), 1) if ttl else 0
+
+    def _merge(
+        self, block: BlockRow, command: PutBlock, base: BlockUpdated, keys: MergeKeys
+    ) -> Any:
+        draft, self._operation = self._draft, Operation.MERGE
+        if command.type == base.type:
+            self._type = block.block_type
+        if command.meta is not None:
+            unowned = Merger(Draft(None, {}, draft.sources, draft.now), self._writer, {})
+            self._meta = unowned.merge(base.meta, block.meta, command.meta)
+            check_size(self._meta, "the merged meta")
+        data = Merger(draft, self._writer, keys).merge(base.data, block.data, command.data)
+        check_size(data, "the merged document")
+        return data
+
+    def _edit(self, block: BlockRow) -> None:
+        draft, writer = self._draft, self._writer
+        match command := self._command:
+            case commands.SetBlockFields():
+                self._operation = Operation.SET
+                self._writer = updates.set_fields(draft, command) or writer
+            case commands.AppendToBlock():
+                self._operation = Operation.APPEND
+                updates.append(draft, command, writer)
+            case commands.PatchBlock():
+                self._operation = Operation.PATCH
+                Patcher(draft, writer).json_patch(command.operations)
+            case commands.MergePatchBlock():
+                self._operation = Operation.PATCH
+                Patcher(draft, writer).merge_patch(command.patch)
+            case commands.ReleaseBlock():
+                self._operation = Operation.RELEASE
+                updates.release(draft, command, writer)
+            case RollBackBlock():
+                data = self._recall(command, default=block.version - 1)
+                overwrite(draft, data, writer, {}, yields=False)
+        if draft.changed:
+            check_size(draft.data)
+        if len(draft.changed) > 1:  # later steps may have undone earlier ones
+            undone = equal(draft.data, block.data)
+            draft.changed = [] if undone else list(dict.fromkeys(draft.changed))
+
+    def _recall(self, command: RollBackBlock, default: int) -> Any:
+        """Takes an earlier version's type and meta, and gives its data."""
+        version = default if command.to_version is None else command.to_version
+        if not 1 <= version <= self._version:
+            name = self._decision.key.id
+            if command.to_version is None:
+                raise Refused(Code.INVALID_STATE, f"the block {name!r} has no earlier version")
+            message = f"the block {name!r} has versions 1 to {self._version}, not {version}"
+            raise Refused(Code.NOT_FOUND, message)
+        old = self._decision.version(version).body
+        self._operation, self._type, self._meta = Operation.ROLLBACK, old.type, old.meta
+        return old.data
+
+    def _new_version(self) -> Verdict:
+        draft, ttl = self._draft, self._ttl_us
+        return self._decision.emit(
+            BlockUpdated(
+                self._version + 1,
+                self._type,
+                draft.data,
+                self._meta,
+                self._operation,
+                self._writer[SOURCE],
+                self._writer[PROCESS],
+                draft.changed,
+                draft.ignored,
+                bounded(draft.owners, draft.sources),
+                self._fences,
+                ttl,
+                ttl and draft.now + ttl,
+            )
+        )
+
+    def _same_version(self, block: BlockRow) -> CurrentBlock:
+        draft, ttl = self._draft, self._ttl_us
+        expires = (ttl and draft.now + ttl) if draft.accepted else block.expires_at_us
+        state = (bounded(draft.owners, draft.sources), self._fences, ttl, expires)
+        before = (live(block.owners, draft.now), block.fences, block.ttl_us, block.expires_at_us)
+        if draft.ignored or state != before:
+            write = (self._operation, self._command.process_id, draft.ignored)
+            self._decision.emit(BlockUnchanged(block.version, *write, *state))
+        assert isinstance(self._decision.root, BlockRow)
+        return current(self._decision.root, draft.now, draft.ignored)
+
+    def _outranked(self, block: BlockRow) -> Refusal:
+        """Drops the edits, but keeps the loss in the block's history."""
+        draft = self._draft
+        draft.owners, draft.accepted = live(block.owners, draft.now), False
+        self._ttl_us = block.ttl_us
+        self._same_version(block)
+        first = draft.ignored[0]
+        owner, until = first["owner"]["source"], first["owner"]["expires_at"] or "it is released"
+        place = first["owner_path"] or "the document"
+        message = f"{owner} outranks {first['source']} and owns {place} until {until}"
+        fields = [
+            {k: lost[k] for k in ("field_path", "owner_path", "owner")} for lost in draft.ignored
+        ]
+        details = {"current_version": block.version, "fields": fields}
+        return Refusal.of(Refused(Code.OUTRANKED, message, details))
+
+    def _mismatch(self, block: BlockRow) -> Refused:
+        name, expected = self._decision.key.id, self._command.expected_version
+        wanted = f"not {expected}" if expected else "so it cannot be created"
+        details = {
+            "current_version": block.version,
+            "expected_version": expected,
+            "current_data": block.data,
+            "last_updated_by": {"source": block.source, "process_id": block.process_id},
+        }
+        message = f"the block {name!r} is at version {block.version}, {wanted}"
+        return Refused(Code.VERSION_MISMATCH, message, details)
+
+
+def current(block: BlockRow, now: int, ignored: list[dict[str, Any]]) -> CurrentBlock:
+    content = (block.version, block.block_type, block.data, block.meta)
+    writer = (block.updated_at_us, block.source, block.process_id)
+    return CurrentBlock(*content, *writer, ignored, live(block.owners, now), block.expires_at_us)
