@@ -94,4 +94,4 @@ def deliveries(
 
 
 def _noun(row: sa.Row[Any]) -> Delivery:
-    return msgspec.convert(row._asdict(), Delivery)
+    return msgspec.convert(row, Delivery, from_attributes=True)
