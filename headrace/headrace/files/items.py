@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -115,6 +116,8 @@ def _json_lines(text: str) -> Placed:
 def _csv_rows(text: str, delimiter: str | None) -> Placed:
     if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
         raise invalid(f"the delimiter must be one character between cells, not {delimiter!r}")
+    if declared := re.match(r"sep=(.)\n", text):  # Excel's way to name the delimiter
+        text, delimiter = text[declared.end(1) :], delimiter or declared[1]
     records = _records(text, delimiter or _delimiter(text))
     header_line, header = next(records, (0, []))
     names = [name.strip() for name in header]
