@@ -79,7 +79,7 @@ def history(
 ) -> Page[BlockChange]:
     page = snapshot.page(
         _of(key, _history),
-        lambda row: msgspec.convert(row._asdict(), BlockChange),
+        lambda row: msgspec.convert(row, BlockChange, from_attributes=True),
         order=_ORDER,
         limit=limit,
         cursor=cursor,
