@@ -1,8 +1,10 @@
 """The operator's settings."""
 
 from headrace_client.operations import Domain, M, operation
+from headrace_client.pressure import read_pressure
 from headrace_client.status import Status, read_status
 from headrace_client.steps import Steps
+from headrace_schemas.pressure import Pressure
 from headrace_schemas.settings import (
     SETTINGS,
     GetSettings,
@@ -27,11 +29,16 @@ class Admin(Domain[M]):
 
     @operation
     def set_source(
-        self, name: str, *, priority: int, hold_seconds: float | None = None
+        self,
+        name: str,
+        *,
+        priority: int,
+        hold_seconds: float | None = None,
+        idempotency_key: str | None = None,
     ) -> Steps[Source]:
         """Adds or changes a source. It owns what it writes for `hold_seconds`; 0 is for ever."""
         command = SetSource(name, priority, hold_seconds, source=self._source)
-        return (yield from self._settings(command)).sources[name]
+        return (yield from self._settings(command, idempotency_key)).sources[name]
 
     @operation
     def kinds(self) -> Steps[list[Kind]]:
@@ -47,10 +54,11 @@ class Admin(Domain[M]):
         price: int | None = None,
         max_concurrent: int | None = None,
         max_per_minute: int | None = None,
+        idempotency_key: str | None = None,
     ) -> Steps[Kind]:
         """Changes the given terms of a kind of task. A cap of 0 is no cap."""
         command = SetKind(name, price, max_concurrent, max_per_minute, source=self._source)
-        return (yield from self._settings(command)).kind(name)
+        return (yield from self._settings(command, idempotency_key)).kind(name)
 
     @operation
     def set_id_limits(self, *, burst: int, rate: int) -> Steps[None]:
@@ -59,9 +67,21 @@ class Admin(Domain[M]):
 
     @operation
     def status(self) -> Steps[Status]:
-        """The members, each partition's lag and dead letters, and what needs attention."""
-        return self._call(lambda: read_status(self._context.session))
+        """Members, workers, each partition's lag and dead letters, pressure and warnings."""
+        return self._call(lambda: read_status(self._context.session, self._workspace))
 
-    def _settings(self, command: SettingsCommand) -> Steps[Settings]:
-        settings: Settings = (yield self._send(SETTINGS, command)).settings
+    @operation
+    def pressure(self) -> Steps[Pressure]:
+        """How full the system is for this workspace, as a gateway would judge it.
+
+        Nothing sheds a Python client's commands: hold back bulk work unless it is `GREEN`.
+        """
+        return self._call(lambda: read_pressure(self._context.session, self._workspace))
+
+    def _settings(
+        self, command: SettingsCommand, idempotency_key: str | None = None
+    ) -> Steps[Settings]:
+        settings: Settings = (
+            yield self._send(SETTINGS, command, idempotency_key=idempotency_key)
+        ).settings
         return settings

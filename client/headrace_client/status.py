@@ -2,19 +2,25 @@
 
 import re
 from collections import Counter
+from typing import Any
 
 import msgspec
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 
+from headrace_client.pressure import read_pressure
 from headrace_client.session import Session
 from headrace_log.checkpoints import last_checkpoint
 from headrace_log.config import Config
 from headrace_log.scanner import Scanner
 from headrace_log.topics import Topic, unreachable
+from headrace_projections import queries
+from headrace_projections.domains import tasks
 from headrace_projections.generations import STATUS_VIEW
 from headrace_projections.projection import VIEWS_SCHEMA
 from headrace_schemas.errors import HeadraceError
+from headrace_schemas.pressure import Pressure
+from headrace_schemas.tasks.nouns import WorkerSeen
 
 _COUNTED = 200  # up to here records are counted, as the offsets may be transaction markers
 _GROUPS = {"processors": "processor", "projectors": "projector"}
@@ -37,27 +43,35 @@ class PartitionStatus(msgspec.Struct, frozen=True):
 
 
 class Status(msgspec.Struct, frozen=True):
+    """`workers` have claimed in the last two minutes. `pressure` is for the client's workspace."""
+
     log_id: str
     ready: bool
+    pressure: Pressure
+    workers: list[WorkerSeen]
     members: list[Member]
     partitions: list[PartitionStatus]
     warnings: list[str]
 
 
-def read_status(session: Session) -> Status:
+def read_status(session: Session, workspace: str) -> Status:
     """It blocks. Without PostgreSQL it still gives what Kafka knows, with a warning."""
     config, log = session.config, session.sender.log
     members = _members(config)
     try:
         projected, warnings = _database(session)
+        wait: Any = {"log_id": None, "numbers": {}, "seconds": 0}
+        workers = queries.read(session.database, tasks.PROJECTION, tasks.workers, **wait)
     except HeadraceError as error:
-        projected, warnings = {}, [error.message]
+        projected, workers, warnings = {}, [], [error.message]
     with Scanner(config) as scanner:
         partitions = [_partition(scanner, p, projected.get(p)) for p in range(log.partitions)]
     served = Counter(member.role for member in members for _ in member.partitions)
     absent = [role for role in _GROUPS.values() if served[role] < log.partitions]
     warnings += [f"some partitions have no {role}: run `headrace {role}`" for role in absent]
-    return Status(log.id, bool(projected) and not absent, members, partitions, warnings)
+    pressure = read_pressure(session, workspace, sum(partition.lag for partition in partitions))
+    ready = bool(projected) and not absent
+    return Status(log.id, ready, pressure, workers, members, partitions, warnings)
 
 
 def _members(config: Config) -> list[Member]:

@@ -1,0 +1,266 @@
+"""Many followers of the log in one process: one live reader, and a few for those behind it."""
+
+import asyncio
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from typing import NamedTuple, TypeVar, cast
+
+from headrace_client.events import START
+from headrace_client.session import Session
+from headrace_log.partitioning import partition_of
+from headrace_log.position import UNKNOWN, Mark, Position
+from headrace_log.reader import Entry, EventReader, end_of
+from headrace_log.scanner import Scanner, Stored, gap
+from headrace_log.topics import Topic
+from headrace_schemas import codec
+from headrace_schemas.errors import invalid
+from headrace_schemas.fields import check_name, check_text
+from headrace_schemas.messages import AnyEvent
+
+BUFFER_BYTES = 512 * 1024
+CATCH_UP_READERS = 4
+_CHUNK_RECORDS = 50_000
+_POLL_SECONDS = 0.05
+_POLL_RECORDS = 200
+
+Subject = tuple[bytes, ...]
+"""The start of a key: a workspace, then perhaps a kind, then perhaps an id."""
+
+Render = Callable[[AnyEvent], bytes]
+T = TypeVar("T")
+
+
+class _Item(NamedTuple):
+    partition: int
+    mark: Mark
+    payload: bytes
+
+
+class Feed:
+    """Each event is read, decoded and rendered once, however many follow it. For one loop."""
+
+    def __init__(self, session: Session, render: Render) -> None:
+        self.session, self.render = session, render
+        self.marks: list[Mark] = []
+        self._followers: dict[Subject, set[Follower]] = {}
+        self._joining: list[tuple[Follower, asyncio.Future[None]]] = []
+        self._reading: asyncio.Task[None] | None = None
+        self._live_thread = ThreadPoolExecutor(1, "headrace-feed")
+        self._catch_up = ThreadPoolExecutor(CATCH_UP_READERS, "headrace-catch-up")
+        self._scanners: dict[int, Scanner] = {}
+        self._closed = False
+
+    async def follow(
+        self, workspace: str, kind: str | None, id: str | None, after: str | None
+    ) -> "Follower":
+        """Raises `POSITION_LOST` for a position outside this log. Close the follower."""
+        if id is not None and kind is None:
+            raise invalid("give the kind of the entity with its id")
+        names = [workspace]
+        if kind is not None:
+            names.append(check_name(kind, "the kind"))
+        if id is not None:
+            names.append(check_text(id, "the id"))
+        log, start = self.session.sender.log, None
+        if after is not None:
+            start = Position.start(log) if after == START else Position.parse(after, log)
+        follower = Follower(self, tuple(name.encode() for name in names))
+        try:
+            await self._join(follower)
+            if start is not None:
+                await follower.go_back(start.marks)
+        except BaseException:
+            follower.close()
+            raise
+        return follower
+
+    def leave(self, follower: "Follower") -> None:
+        if followers := self._followers.get(follower.subject):
+            followers.discard(follower)
+            if not followers:
+                del self._followers[follower.subject]
+
+    async def scan(self, work: Callable[[Scanner], T]) -> T:
+        def run() -> T:
+            if (thread := threading.get_ident()) not in self._scanners:
+                self._scanners[thread] = Scanner(self.session.config)
+            return work(self._scanners[thread])
+
+        return await asyncio.get_running_loop().run_in_executor(self._catch_up, run)
+
+    async def close(self) -> None:
+        self._closed = True
+        if self._reading:
+            await self._reading
+        self._live_thread.shutdown()
+        await asyncio.to_thread(self._catch_up.shutdown, cancel_futures=True)
+        for scanner in self._scanners.values():
+            scanner.close()
+
+    async def _join(self, follower: "Follower") -> None:
+        """A follower joins between two polls, so that each poll knows all who want its events."""
+        joined = asyncio.get_running_loop().create_future()
+        self._joining.append((follower, joined))
+        if self._reading is None or self._reading.done():
+            self._reading = asyncio.create_task(self._read())
+        await joined
+
+    async def _read(self) -> None:
+        run, config = asyncio.get_running_loop().run_in_executor, self.session.config
+        thread, reader = self._live_thread, None
+        try:
+            end = await run(thread, end_of, config, self.session.sender.log)
+            self.marks = list(end.marks)
+            reader = await run(thread, EventReader, config, dict(enumerate(end.marks)), self._wants)
+            while self._admit() and not self._closed:
+                self._deal(await run(thread, reader.poll, _POLL_SECONDS, _POLL_RECORDS))
+        except Exception as error:
+            for follower in [one for some in self._followers.values() for one in some]:
+                follower.fail(error)
+            self._followers.clear()
+            while self._joining:
+                if not (joined := self._joining.pop()[1]).done():
+                    joined.set_exception(error)
+        finally:
+            if reader:
+                thread.submit(reader.close)
+
+    def _admit(self) -> bool:
+        """Whether anybody follows."""
+        while self._joining:
+            follower, joined = self._joining.pop()
+            if not joined.done():
+                self._followers.setdefault(follower.subject, set()).add(follower)
+                follower.begin(self.marks)
+                joined.set_result(None)
+        return bool(self._followers)
+
+    def _wants(self, key: bytes) -> bool:
+        parts, followers = tuple(key.split(b"\0")), self._followers
+        return parts[:1] in followers or parts[:2] in followers or parts in followers
+
+    def _deal(self, entries: list[Entry]) -> None:
+        for partition, mark, event, _ in entries:
+            if event is not None:
+                parts = event.workspace.encode(), event.kind.encode(), event.id.encode()
+                item = _Item(partition, mark, self.render(event))
+                for subject in parts[:1], parts[:2], parts:
+                    for follower in self._followers.get(subject, ()):
+                        follower.offer(item)
+            self.marks[partition] = mark
+
+
+class Follower:
+    """One reader's place. If it falls a buffer behind, it reads the rest from Kafka."""
+
+    def __init__(self, feed: Feed, subject: Subject) -> None:
+        self._feed, self.subject = feed, subject
+        self._log = feed.session.sender.log
+        self._marks: list[Mark] = []
+        self._live_from: list[Mark] = []  # the buffer holds every wanted event after these
+        self._buffer: deque[_Item] = deque()
+        self._buffered = 0
+        self._arrived = asyncio.Event()
+        self._failure: Exception | None = None
+
+    @property
+    def position(self) -> str:
+        """Just after the last event that `take` gave."""
+        return Position(self._log.id, tuple(self._marks)).token()
+
+    async def take(self, timeout_seconds: float) -> list[tuple[str, bytes]]:
+        """The next events, each with the position after it; perhaps none, as the place moves on."""
+        if (partition := self._behind()) is not None:
+            return await self._catch_up(partition)
+        if not self._buffer and not self._failure:
+            self._arrived.clear()
+            timer = asyncio.get_running_loop().call_later(timeout_seconds, self._arrived.set)
+            await self._arrived.wait()
+            timer.cancel()
+        if self._failure:
+            raise self._failure
+        if self._behind() is not None:
+            return []
+        taken = self._pass(self._buffer)
+        self._buffer.clear()
+        self._buffered = 0
+        for partition, mark in enumerate(self._feed.marks):  # the others' events need no rereading
+            if mark.offset > self._marks[partition].offset:
+                self._marks[partition] = mark
+        return taken
+
+    def close(self) -> None:
+        self._feed.leave(self)
+
+    def begin(self, marks: Sequence[Mark]) -> None:
+        self._marks, self._live_from = list(marks), list(marks)
+
+    async def go_back(self, marks: Sequence[Mark]) -> None:
+        name = self._feed.session.config.topic(Topic.EVENTS)
+
+        def check(scanner: Scanner) -> None:
+            for partition in ahead:
+                low, high = scanner.bounds(Topic.EVENTS, partition)
+                if marks[partition].offset > high:
+                    raise gap(name, partition, marks[partition].offset, low, high)
+
+        if ahead := [p for p, mark in enumerate(marks) if mark.offset > self._marks[p].offset]:
+            await self._feed.scan(check)
+        self._marks = list(marks)
+
+    def offer(self, item: _Item) -> None:
+        if self._buffered > BUFFER_BYTES:
+            self._buffer.clear()
+            self._buffered, self._live_from = 0, list(self._feed.marks)
+        self._buffer.append(item)
+        self._buffered += len(item.payload)
+        self._arrived.set()
+
+    def fail(self, error: Exception) -> None:
+        self._failure = error
+        self._arrived.set()
+
+    def _behind(self) -> int | None:
+        pairs = enumerate(zip(self._marks, self._live_from, strict=True))
+        return next((p for p, (own, live) in pairs if own.offset < live.offset), None)
+
+    def _pass(self, items: Sequence[_Item]) -> list[tuple[str, bytes]]:
+        taken = []
+        for partition, mark, payload in items:
+            if mark.offset > self._marks[partition].offset:  # a resume may be ahead of the feed
+                self._marks[partition] = mark
+                taken.append((self.position, payload))
+        return taken
+
+    async def _catch_up(self, partition: int) -> list[tuple[str, bytes]]:
+        start, end = self._marks[partition].offset, self._live_from[partition]
+        items: list[_Item] = []
+        key = b"\0".join(self.subject)
+        if len(self.subject) < 3 or partition_of(key, self._log.partitions) == partition:
+            items, end = await self._feed.scan(lambda s: self._chunk(s, partition, start, end))
+        taken = self._pass(items)
+        self._marks[partition] = end
+        return taken
+
+    def _chunk(
+        self, scanner: Scanner, partition: int, start: int, end: Mark
+    ) -> tuple[list[_Item], Mark]:
+        """A bounded piece, so that a slow follower never holds a reader."""
+        if start < (low := scanner.bounds(Topic.EVENTS, partition)[0]):
+            name = self._feed.session.config.topic(Topic.EVENTS)
+            raise gap(name, partition, start, low, end.offset)
+        items, size, depth = [], 0, len(self.subject)
+        records = scanner.read(Topic.EVENTS, partition, start, end.offset)
+        with closing(cast(Generator[Stored, None, None], records)):
+            for count, record in enumerate(records):
+                if tuple((record.key or b"").split(b"\0")[:depth]) == self.subject:
+                    event = codec.decode(record.value or b"")
+                    mark = Mark(event.number, record.offset + 1)
+                    items.append(_Item(partition, mark, self._feed.render(event)))
+                    size += len(items[-1].payload)
+                if size > BUFFER_BYTES or count == _CHUNK_RECORDS:
+                    return items, Mark(UNKNOWN, record.offset + 1)
+        return items, end

@@ -1,0 +1,132 @@
+"""API keys for the gateway."""
+
+import secrets
+from collections.abc import Sequence
+from datetime import datetime
+from urllib.parse import quote
+
+from msgspec.structs import asdict
+
+from headrace_client.operations import Domain, M, operation
+from headrace_client.signing import derive, spell
+from headrace_client.steps import Steps
+from headrace_projections.domains.keys import PROJECTION, list_keys
+from headrace_schemas.api_keys import (
+    ApiKey,
+    ApiKeyCommand,
+    CreateApiKey,
+    GetApiKey,
+    KeyTerms,
+    NewApiKey,
+    RevokeApiKey,
+    RotateApiKey,
+    Scope,
+    StoredKey,
+    digest_of,
+    entity,
+    id_of,
+)
+from headrace_schemas.errors import invalid
+from headrace_schemas.fields import check_name, check_text, to_micros
+from headrace_schemas.pages import Consistency, Page
+from headrace_schemas.pressure import Priority
+
+_HIDDEN = 28  # of the 32 random characters
+
+
+class Keys(Domain[M]):
+    """Only a key's SHA-256 and its first characters are stored. An id is unique everywhere."""
+
+    @operation
+    def create(
+        self,
+        *,
+        description: str = "",
+        scopes: Sequence[Scope | str] = (Scope.READ, Scope.WRITE),
+        sources: Sequence[str] = (),
+        max_priority: Priority | str = Priority.NORMAL,
+        operator: bool = False,
+        expires_at: datetime | None = None,
+        idempotency_key: str | None = None,
+    ) -> Steps[NewApiKey]:
+        """Makes a key to this workspace, good for 90 days by default. It works once answered.
+
+        With `sources`, it writes only as one of those. An `operator` key may act in any
+        workspace. With an `idempotency_key` the secret derives from the master key, so that
+        a retry gives the same one.
+        """
+        if isinstance(scopes, str) or isinstance(sources, str):
+            raise invalid("scopes and sources are lists of names")
+        try:
+            allowed, cap = [*dict.fromkeys(map(Scope, scopes))], Priority(max_priority)
+        except ValueError as error:
+            choices = f"scopes are {', '.join(Scope)}, and priorities {', '.join(Priority)}"
+            raise invalid(f"{error}: {choices}") from None
+        check_text(description, "the description")
+        terms = KeyTerms(self._workspace, description, allowed, [*sources], cap, operator)
+        secret = self._secret(self._workspace, str(operator), idempotency_key)
+        digest = digest_of(secret.encode())
+        expiry = None if expires_at is None else to_micros(expires_at)
+        command = CreateApiKey(digest, secret[:-_HIDDEN], terms, expiry, source=self._source)
+        key = yield from self._ask(id_of(digest), command, idempotency_key)
+        return NewApiKey(**asdict(key.public()), api_key=secret)
+
+    @operation
+    def get(self, id: str) -> Steps[ApiKey]:
+        """Asks the key's owner, not PostgreSQL. Raises `NOT_FOUND`."""
+        return (yield from self._ask(id, GetApiKey())).public()
+
+    @operation
+    def revoke(self, id: str, *, idempotency_key: str | None = None) -> Steps[ApiKey]:
+        """Every gateway refuses the key within 5 seconds, and the tokens made from it."""
+        command = RevokeApiKey(source=self._source)
+        return (yield from self._ask(id, command, idempotency_key)).public()
+
+    @operation
+    def rotate(
+        self, id: str, *, overlap_seconds: float = 86_400, idempotency_key: str | None = None
+    ) -> Steps[NewApiKey]:
+        """Makes a key with the same terms, good for 90 days. The old one lasts the overlap.
+
+        Raises `INVALID_STATE` for a key that was revoked or rotated.
+        """
+        old = yield from self._ask(id, GetApiKey())
+        secret = self._secret(old.terms.workspace, id, idempotency_key)
+        digest, prefix = digest_of(secret.encode()), secret[:-_HIDDEN]
+        command = RotateApiKey(digest, prefix, overlap_seconds, source=self._source)
+        key = yield from self._ask(id, command, idempotency_key)
+        return NewApiKey(**asdict(key.public()), api_key=secret)
+
+    @operation
+    def list(
+        self,
+        *,
+        all_workspaces: bool = False,
+        operators: bool = True,
+        limit: int = 100,
+        cursor: str | None = None,
+        consistency: Consistency = "strong",
+    ) -> Steps[Page[ApiKey]]:
+        """Keys, newest first, with the expired and revoked. `operators` includes the operator's."""
+        workspace = None if all_workspaces else self._workspace
+        return self._read(
+            PROJECTION,
+            lambda snapshot: list_keys(snapshot, workspace, operators, limit, cursor),
+            consistency,
+        )
+
+    def _secret(self, workspace: str, purpose: str, idempotency_key: str | None) -> str:
+        if idempotency_key is None:
+            random = spell(secrets.token_bytes(20))
+        else:
+            parts = workspace, purpose, check_name(idempotency_key, "an idempotency key")
+            random = derive(self._context.session, "a repeatable API key", *parts)
+        return f"hr_{quote(workspace, safe='')}_{random}"  # a header holds only ASCII
+
+    def _ask(
+        self, id: str, command: ApiKeyCommand, idempotency_key: str | None = None
+    ) -> Steps[StoredKey]:
+        key: StoredKey = (
+            yield self._send(entity(id), command, idempotency_key=idempotency_key)
+        ).key
+        return key

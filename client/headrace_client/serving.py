@@ -1,0 +1,44 @@
+"""What a gateway needs beyond the public operations."""
+
+from headrace_client.client import AsyncClient
+from headrace_client.feed import Feed, Render
+from headrace_client.operations import Async, Domain, operation
+from headrace_client.pressure import Gauge, open_tasks
+from headrace_client.signing import derive
+from headrace_client.steps import Steps
+from headrace_log.topics import unreachable
+from headrace_schemas.api_keys import GetApiKey, NoteApiKeyUse, StoredKey, entity
+from headrace_schemas.errors import Unavailable
+
+
+class Serving(Domain[Async]):
+    def __init__(self, client: AsyncClient) -> None:
+        super().__init__(client._context)
+        self._session = client._context.session
+        self.prefix = self._session.config.prefix
+
+    def outage(self) -> Unavailable | None:
+        """Set while the connection knows that no broker is left."""
+        if self._session.connected and not self._session.sender.reachable:
+            return unreachable(self._session.config, "no broker is reachable")
+        return None
+
+    def feed(self, render: Render) -> Feed:
+        return Feed(self._session, render)
+
+    def sign(self, purpose: str, *parts: str) -> str:
+        return derive(self._session, purpose, *parts)
+
+    @operation
+    def backlog(self) -> Steps[int]:
+        return self._call(lambda: Gauge.of(self._session).backlog())
+
+    @operation
+    def open_tasks(self, workspace: str) -> Steps[int]:
+        return self._call(lambda: open_tasks(self._session, workspace))
+
+    @operation
+    def stored_key(self, id: str, *, note_use: bool = False) -> Steps[StoredKey]:
+        command = NoteApiKeyUse() if note_use else GetApiKey()
+        key: StoredKey = (yield self._send(entity(id), command)).key
+        return key

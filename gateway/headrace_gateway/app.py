@@ -1,0 +1,41 @@
+"""Puts the routes, the gate and the front together."""
+
+from typing import Any
+
+from litestar import Litestar, Request, Response, Router
+from litestar.config.cors import CORSConfig
+from litestar.datastructures import State
+
+from headrace_gateway import errors, health, pages
+from headrace_gateway.calls import Call, guard
+from headrace_gateway.front import Front
+from headrace_gateway.gate import Gate
+from headrace_gateway.routes import access, admin, batches, blocks, events, tasks
+from headrace_gateway.settings import listed
+
+API = "/api/v1"
+DOMAINS = (blocks, events, batches, tasks, access, admin)
+
+
+def build(gate: Gate) -> Front:
+    api = Router(API, route_handlers=[domain.ROUTER for domain in DOMAINS], guards=[guard])
+    app = Litestar(
+        [api, health.ROUTER, *pages.routes()],
+        request_class=Call,
+        state=State({"gate": gate}),
+        exception_handlers={Exception: _failed},
+        cors_config=_cors(listed(gate.settings.cors_origins)),
+        openapi_config=None,
+        logging_config=None,
+    )
+    return Front(app, gate, {})
+
+
+def _failed(request: Request[Any, Any, Any], error: Exception) -> Response[bytes]:
+    status, headers, body = errors.render(error, request.scope["state"]["visit"].request_id)
+    return Response(body, status_code=status, headers=headers, media_type="application/json")
+
+
+def _cors(origins: list[str]) -> CORSConfig | None:
+    exposed = ["ETag", "Retry-After", "X-Request-Id"]
+    return CORSConfig(allow_origins=origins, expose_headers=exposed) if origins else None

@@ -1,0 +1,120 @@
+"""The request that a route sees, and the parts that many routes share."""
+
+from typing import Annotated, Any, Generic, TypeVar
+
+from litestar import Request
+from litestar.connection import ASGIConnection
+from litestar.handlers import BaseRouteHandler
+from litestar.params import QueryParameter
+from msgspec import Struct
+
+from headrace_client.client import AsyncClient
+from headrace_gateway.callers import TOKEN_PREFIX, Caller
+from headrace_gateway.errors import unauthorized
+from headrace_gateway.gate import Gate
+from headrace_gateway.policy import Policy
+from headrace_gateway.visits import Visit, parse, read_body
+from headrace_schemas.pages import MAX_PAGE, Consistency
+
+T = TypeVar("T")
+
+Limit = Annotated[int, QueryParameter(ge=1, le=MAX_PAGE, description="How many to list")]
+Cursor = Annotated[str | None, QueryParameter(description="`next_cursor` of the last page")]
+Fresh = Annotated[
+    Consistency, QueryParameter(description="`eventual` does not wait for earlier writes")
+]
+
+
+class Body(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A misspelt field is refused, as ignoring `expected_version` would lose a write."""
+
+    workspace_id: str | None = None
+    workspace: str | None = None
+
+
+class Call(Request[Any, Any, Any]):
+    __slots__ = ("_read",)
+
+    @property
+    def gate(self) -> Gate:
+        gate: Gate = self.app.state.gate
+        return gate
+
+    @property
+    def visit(self) -> Visit:
+        visit: Visit = self.scope["state"]["visit"]
+        return visit
+
+    @property
+    def caller(self) -> Caller:
+        assert self.visit.caller is not None
+        return self.visit.caller
+
+    @property
+    def idempotency_key(self) -> str | None:
+        return self.visit.header(b"idempotency-key")
+
+    @property
+    def hr(self) -> AsyncClient:
+        """The client in the caller's workspace."""
+        return self.writing_as(None)
+
+    def writing_as(self, source: str | None) -> AsyncClient:
+        caller = self.caller
+        return self.gate.hr.using(
+            workspace=caller.workspace,
+            source=caller.source(source),
+            traceparent=self.visit.traceparent,
+        )
+
+    async def body(self) -> bytes:
+        if not hasattr(self, "_read"):
+            limit, seconds = self.route_handler.opt["policy"].body_bytes, self.gate.settings
+            self._read = await read_body(self.receive, limit, seconds.request_seconds)
+        return self._read
+
+    async def json(self) -> Any:
+        """The handler's `data`, decoded strictly: the framework would take "1" for 1."""
+        field = self.route_handler.parsed_data_field
+        assert field is not None
+        return await self.parsed(field.annotation)
+
+    async def parsed(self, shape: type[T]) -> T:
+        data = parse(await self.body(), shape)
+        if isinstance(data, Body):
+            enter_workspace(self.visit, data)
+        return data
+
+
+def enter_workspace(visit: Visit, body: Body) -> Caller:
+    """Only an operator's body may name a workspace that is not its key's."""
+    assert visit.caller is not None
+    visit.caller = visit.caller.within(body.workspace).within(body.workspace_id)
+    return visit.caller
+
+
+async def guard(connection: ASGIConnection[Any, Any, Any, Any], handler: BaseRouteHandler) -> None:
+    """Runs before every route of the API, and before its body is read."""
+    if connection.scope.get("method") == "OPTIONS":
+        return
+    assert isinstance(connection, Call)
+    policy: Policy = handler.opt["policy"]
+    await connection.gate.admit(connection.visit, policy, credential_of(connection, policy))
+
+
+def credential_of(call: Call, policy: Policy) -> bytes | None:
+    if policy.takes_token and (token := call.query_params.get("token")):
+        if not token.startswith(TOKEN_PREFIX):
+            raise unauthorized("a URL may carry a token from POST /tokens, but never an API key")
+        return str(token).encode(errors="replace")
+    return call.visit.headers.get(b"x-api-key")
+
+
+class Items(Struct, Generic[T]):
+    """A list that is always whole."""
+
+    items: list[T]
+
+
+class Ok(Struct):
+    ok: bool = True

@@ -1,0 +1,82 @@
+"""Every failure as one shape of reply, from the one table of codes."""
+
+import logging
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from litestar.exceptions import HTTPException
+from msgspec import UNSET, Struct, UnsetType
+
+from headrace_schemas import documents
+from headrace_schemas.errors import Code, HeadraceError, Refused, Unavailable
+from headrace_schemas.fields import clean_text
+
+logger = logging.getLogger("headrace.gateway")
+
+
+class Error(Struct, kw_only=True):
+    code: Code
+    message: str
+    details: dict[str, Any]
+    ref: str | UnsetType = UNSET
+    timestamp: datetime
+    request_id: str
+
+
+class Failure(Struct):
+    error: Error
+
+
+class Rendered(NamedTuple):
+    status: int
+    headers: dict[str, str]
+    body: bytes
+
+
+def unauthorized(message: str) -> Refused:
+    return Refused(Code.UNAUTHORIZED, message)
+
+
+def forbidden(message: str) -> Refused:
+    return Refused(Code.FORBIDDEN, message)
+
+
+def overloaded(message: str, **details: Any) -> Unavailable:
+    return Unavailable(Code.SERVICE_UNAVAILABLE, message, details)
+
+
+def render(failure: Exception, request_id: str) -> Rendered:
+    headers: dict[str, str] = {}
+    if isinstance(failure, HeadraceError):
+        error, status = failure, failure.code.status
+    elif isinstance(failure, HTTPException) and failure.status_code < 500:
+        error, status = _of_framework(failure), failure.status_code
+        headers.update(failure.headers or {})
+    else:
+        logger.error("request %s failed", request_id, exc_info=failure)
+        error, status = Refused(Code.INTERNAL_ERROR, "the gateway failed: see its log"), 500
+    if status in (429, 503, 504):
+        headers["retry-after"] = "1"
+    if status == 413:
+        headers["connection"] = "close"  # or the server would read the rest of the body
+    body = Error(
+        code=error.code,
+        message=clean_text(error.message),
+        details=error.details,
+        ref=error.code.ref or UNSET,
+        timestamp=datetime.now(UTC),
+        request_id=request_id,
+    )
+    return Rendered(status, headers, documents.dump(Failure(body)))
+
+
+def _of_framework(failure: HTTPException) -> Refused:
+    if failure.status_code == 404:
+        return Refused(Code.NOT_FOUND, "there is no such route: see /docs")
+    if isinstance(failure.extra, list) and failure.extra:
+        # Its own text quotes the whole URL, which may hold a token.
+        faults = (
+            f"{fault.get('key', 'the request')}: {fault['message']}" for fault in failure.extra
+        )
+        return Refused(Code.INVALID_REQUEST, "; ".join(faults))
+    return Refused(Code.INVALID_REQUEST, failure.detail.partition("?")[0])

@@ -1,0 +1,1 @@
+"""One module for each domain. A route calls the client and returns."""

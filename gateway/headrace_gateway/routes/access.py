@@ -1,0 +1,151 @@
+"""API keys and browser tokens."""
+
+import time
+from datetime import datetime
+from typing import Annotated
+
+from litestar import Router, delete, get, post
+from litestar.params import FromPath, FromQuery
+from msgspec import Meta, Struct, field
+
+from headrace_gateway.callers import Caller
+from headrace_gateway.calls import Body, Call, Cursor, Fresh, Limit
+from headrace_gateway.errors import forbidden
+from headrace_gateway.policy import ADMIN, ANY
+from headrace_schemas.api_keys import ApiKey, NewApiKey, Scope
+from headrace_schemas.errors import Code, Refused
+from headrace_schemas.fields import SECOND, Seconds, to_datetime
+from headrace_schemas.pages import Page
+from headrace_schemas.pressure import Priority
+
+Scopes = Annotated[list[Scope], Meta(min_length=1, max_length=len(Scope))]
+
+
+class Identity(Struct):
+    key_id: str
+    workspace: str
+    scopes: list[Scope]
+    sources: list[str]
+    max_priority: Priority
+    operator: bool
+    expires_at: datetime
+
+
+class TokenRequest(Body, frozen=True):
+    ttl_seconds: Annotated[float, Meta(gt=0, le=86_400)] = 900
+    scopes: Scopes = field(default_factory=lambda: [Scope.READ])
+
+
+class Token(Struct):
+    token: str
+    scopes: list[Scope]
+    expires_at: datetime
+
+
+class KeyRequest(Body, frozen=True):
+    description: str = ""
+    scopes: Scopes = field(default_factory=lambda: [Scope.READ, Scope.WRITE])
+    sources: list[str] = field(default_factory=list)
+    max_priority: Priority = Priority.NORMAL
+    operator: bool = False
+    expires_at: datetime | None = None
+
+
+class Rotation(Body, frozen=True):
+    overlap_seconds: Seconds = 86_400
+
+
+@get("/me", policy=ANY)
+async def get_identity(request: Call) -> Identity:
+    """The caller's workspace, and what its key allows."""
+    key_id, workspace, scopes, sources, priority, operator, expiry, _ = request.caller
+    return Identity(key_id, workspace, scopes, sources, priority, operator, to_datetime(expiry))
+
+
+@post("/tokens", policy=ANY, status_code=200)
+async def create_token(request: Call, data: TokenRequest = TokenRequest()) -> Token:
+    """A short-lived stand-in for the key, for a browser. It ends when its key does."""
+    caller = request.caller
+    if caller.is_token:
+        raise forbidden("a token cannot make another")
+    for scope in data.scopes:
+        if scope is Scope.ADMIN or not caller.may(scope):
+            raise forbidden(f"this key cannot give a token the scope {scope}")
+    expiry = min(round((time.time() + data.ttl_seconds) * SECOND), caller.expires_at_us)
+    token = request.gate.callers.token(caller, data.scopes, expiry)
+    return Token(token, data.scopes, to_datetime(expiry))
+
+
+@post("/admin/api-keys", policy=ADMIN, status_code=201)
+async def create_key(request: Call, data: KeyRequest = KeyRequest()) -> NewApiKey:
+    """Makes a key to `workspace_id`. `api_key` is shown only here."""
+    _check_no_wider(request.caller, data)
+    return await request.hr.keys.create(
+        description=data.description,
+        scopes=data.scopes,
+        sources=data.sources,
+        max_priority=data.max_priority,
+        operator=data.operator,
+        expires_at=data.expires_at,
+        idempotency_key=request.idempotency_key,
+    )
+
+
+@get("/admin/api-keys", policy=ADMIN)
+async def list_keys(
+    request: Call,
+    workspace_id: FromQuery[str | None] = None,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+    consistency: Fresh = "strong",
+) -> Page[ApiKey]:
+    """Keys, newest first. An operator sees every workspace's unless it names one."""
+    caller = request.caller.within(workspace_id)
+    return await request.hr.using(workspace=caller.workspace).keys.list(
+        all_workspaces=caller.operator and workspace_id is None,
+        operators=caller.operator,
+        limit=limit,
+        cursor=cursor,
+        consistency=consistency,
+    )
+
+
+@delete("/admin/api-keys/{id:str}", policy=ADMIN, status_code=200)
+async def revoke_key(request: Call, id: FromPath[str]) -> ApiKey:
+    """Every gateway refuses the key within 5 seconds."""
+    await _own_key(request, id)
+    return await request.hr.keys.revoke(id, idempotency_key=request.idempotency_key)
+
+
+@post("/admin/api-keys/{id:str}/rotate", policy=ADMIN, status_code=201)
+async def rotate_key(request: Call, id: FromPath[str], data: Rotation = Rotation()) -> NewApiKey:
+    """Makes a key with the same terms. The old one lasts for the overlap."""
+    _check_no_wider(request.caller, await _own_key(request, id))
+    return await request.hr.keys.rotate(
+        id, overlap_seconds=data.overlap_seconds, idempotency_key=request.idempotency_key
+    )
+
+
+async def _own_key(call: Call, id: str) -> ApiKey:
+    key, caller = await call.hr.keys.get(id), call.caller
+    if not caller.operator and (key.operator or key.workspace_id != caller.workspace):
+        raise Refused(Code.NOT_FOUND, f"there is no API key {id!r}")
+    return key
+
+
+def _check_no_wider(caller: Caller, key: ApiKey | KeyRequest) -> None:
+    if caller.operator:
+        return
+    if key.operator:
+        raise forbidden("only an operator makes an operator's key")
+    if key.max_priority.rank > caller.max_priority.rank:
+        raise forbidden(f"this key gives no priority above {caller.max_priority}")
+    if caller.sources and not (key.sources and set(key.sources) <= set(caller.sources)):
+        raise forbidden(f"this key makes only keys limited to {', '.join(caller.sources)}")
+
+
+ROUTER = Router(
+    "/",
+    route_handlers=[get_identity, create_token, create_key, list_keys, revoke_key, rotate_key],
+    tags=["access"],
+)

@@ -1,0 +1,252 @@
+"""Blocks."""
+
+import re
+from datetime import datetime
+from typing import Annotated, Any, Literal, TypeVar
+
+from headrace_client.blocks import Blocks, WriteOptions
+from headrace_schemas.blocks import Block, BlockChange, BlockWrite, FieldUpdate
+from headrace_schemas.blocks.commands import MAX_UPDATES, Version
+from litestar import Response, Router, delete, get, patch, post, put
+from litestar.params import FromPath, FromQuery, QueryParameter
+from msgspec import Meta, Struct
+
+from headrace_client.operations import Async
+from headrace_gateway.calls import Body, Call, Cursor, Fresh, Limit, Ok
+from headrace_gateway.openapi import JSON
+from headrace_gateway.policy import READ, WRITE
+from headrace_gateway.visits import parse
+from headrace_schemas.errors import invalid
+from headrace_schemas.fields import Seconds
+from headrace_schemas.leases import Fence
+from headrace_schemas.pages import Page
+
+B = TypeVar("B", bound=Block)
+
+JSON_PATCH = "application/json-patch+json"
+MERGE_PATCH = "application/merge-patch+json"
+_ETAG = re.compile(r'(?:W/)?"?([0-9]{1,18})"?')  # a proxy that compresses makes it weak
+_WRITES: dict[str, Any] = {"policy": WRITE, "status_code": 200, "reads": ["If-Match"]}
+
+Source = Annotated[str | None, QueryParameter(description="Who writes, unless the body says")]
+VersionQuery = Annotated[int | None, QueryParameter(ge=0, le=2**62)]
+
+
+class Author(Struct, frozen=True, forbid_unknown_fields=True):
+    source: str | None = None
+    process_id: str | None = None
+
+
+class Write(Body, frozen=True, kw_only=True):
+    expected_version: Version | None = None
+    updated_by: Author | None = None
+    hold_seconds: Seconds | None = None
+    fence: Fence | None = None
+
+
+class Put(Write, frozen=True, kw_only=True):
+    data: Any
+    type: str | None = None
+    meta: dict[str, Any] | None = None
+    force: bool = False
+    on_conflict: Literal["fail", "merge"] = "fail"
+    merge_keys: dict[str, str] | None = None
+    ttl_seconds: Seconds | None = None
+
+
+class Update(FieldUpdate, frozen=True, forbid_unknown_fields=True):
+    """A new value for one field. `timestamp` orders it among writes of equal priority."""
+
+
+class Updates(Write, frozen=True, kw_only=True):
+    updates: Annotated[list[Update], Meta(min_length=1, max_length=MAX_UPDATES)]
+
+
+class Append(Write, frozen=True, kw_only=True):
+    field_path: str
+    item: Any
+    unique_by: str | None = None
+
+
+class Rollback(Write, frozen=True, kw_only=True):
+    to_version: Version | None = None
+
+
+class Release(Write, frozen=True, kw_only=True):
+    field_path: str | None = None
+
+
+@put("/{id:str}", **_WRITES | {"reads": ["If-Match", "If-None-Match"]})
+async def put_block(request: Call, id: FromPath[str], data: Put) -> Response[BlockWrite]:
+    """Creates a block or replaces its data.
+
+    A stale `expected_version` is a 409 with the current data in `details`.
+    """
+    blocks, options = _writer(request, data)
+    written = await blocks.put(
+        id,
+        data.data,
+        type=data.type,
+        meta=data.meta,
+        force=data.force,
+        on_conflict=data.on_conflict,
+        merge_keys=data.merge_keys,
+        ttl_seconds=data.ttl_seconds,
+        **options,
+    )
+    return _tagged(written)
+
+
+@patch(
+    "/{id:str}",
+    bodies={JSON: Updates, JSON_PATCH: list[dict[str, Any]], MERGE_PATCH: Any},
+    **_WRITES,
+)
+async def patch_block(
+    request: Call, id: FromPath[str], source: Source = None
+) -> Response[BlockWrite]:
+    """Updates fields, each with its own outcome; or applies a patch, all or nothing."""
+    media = request.content_type[0].lower()
+    if media in (JSON_PATCH, MERGE_PATCH):
+        blocks, options = _writer(request, Write(), source)
+        apply = blocks.patch if media == JSON_PATCH else blocks.merge_patch
+        return _tagged(await apply(id, await request.parsed(_ANY), **options))
+    data = await request.parsed(Updates)
+    sources = {request.caller.source(one.source) for one in data.updates if one.source is not None}
+    if source is None and all(one.source is not None for one in data.updates):
+        source = min(sources)  # only a name for the event: each update has its own
+    blocks, options = _writer(request, data, source)
+    return _tagged(await blocks.set_many(id, data.updates, **options))
+
+
+@post("/{id:str}/append", **_WRITES)
+async def append_to_block(request: Call, id: FromPath[str], data: Append) -> Response[BlockWrite]:
+    """Adds an item to a list. It is never outranked."""
+    blocks, options = _writer(request, data)
+    item, unique_by = data.item, data.unique_by
+    return _tagged(await blocks.append(id, data.field_path, item, unique_by=unique_by, **options))
+
+
+@post("/{id:str}/rollback", **_WRITES)
+async def roll_back_block(
+    request: Call, id: FromPath[str], data: Rollback = Rollback()
+) -> Response[BlockWrite]:
+    """Makes a new version with an earlier one's content; by default, the one before."""
+    blocks, options = _writer(request, data)
+    return _tagged(await blocks.rollback(id, data.to_version, **options))
+
+
+@post("/{id:str}/release", **_WRITES)
+async def release_block(
+    request: Call, id: FromPath[str], data: Release = Release()
+) -> Response[BlockWrite]:
+    """Clears the owners at and below a path, or all of them."""
+    blocks, options = _writer(request, data)
+    return _tagged(await blocks.release(id, data.field_path, **options))
+
+
+@delete("/{id:str}", **_WRITES)
+async def delete_block(
+    request: Call, id: FromPath[str], expected_version: VersionQuery = None, data: Write = Write()
+) -> Ok:
+    """Deletes a block. Its history stays."""
+    blocks, options = _writer(request, data, version=expected_version)
+    await blocks.delete(id, **options)
+    return Ok()
+
+
+@get("/{id:str}", policy=READ)
+async def get_block(
+    request: Call,
+    id: FromPath[str],
+    version: VersionQuery = None,
+    at: FromQuery[datetime | None] = None,
+    consistency: Fresh = "strong",
+) -> Response[Block]:
+    """The block as it stands, at a version or at a time. Its `ETag` is its version."""
+    return _tagged(await request.hr.blocks.get(id, version=version, at=at, consistency=consistency))
+
+
+@get("/", policy=READ)
+async def list_blocks(
+    request: Call,
+    type: FromQuery[str | None] = None,
+    contains: Annotated[str | None, QueryParameter(description="JSON that `data` holds")] = None,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+    consistency: Fresh = "strong",
+) -> Page[Block]:
+    """Blocks in order of id."""
+    part = None if contains is None else parse(contains.encode(errors="replace"), _ANY, "contains")
+    return await request.hr.blocks.list(
+        type=type, contains=part, limit=limit, cursor=cursor, consistency=consistency
+    )
+
+
+@get("/{id:str}/history", policy=READ)
+async def list_block_history(
+    request: Call,
+    id: FromPath[str],
+    newest_first: FromQuery[bool] = False,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+    consistency: Fresh = "strong",
+) -> Page[BlockChange]:
+    """Who changed what, and which writes were ignored and why."""
+    return await request.hr.blocks.history(
+        id, newest_first=newest_first, limit=limit, cursor=cursor, consistency=consistency
+    )
+
+
+_ANY: Any = Any
+
+
+def _writer(
+    call: Call, write: Write, source: str | None = None, version: int | None = None
+) -> tuple[Blocks[Async], WriteOptions]:
+    versions = {write.expected_version, version, *_preconditions(call)} - {None}
+    if len(versions) > 1:
+        raise invalid("expected_version, If-Match and If-None-Match name different versions")
+    author = write.updated_by or Author()
+    options = WriteOptions(
+        expected_version=versions.pop() if versions else None,
+        process_id=author.process_id,
+        hold_seconds=write.hold_seconds,
+        fence=write.fence,
+        idempotency_key=call.idempotency_key,
+    )
+    return call.writing_as(source if author.source is None else author.source).blocks, options
+
+
+def _preconditions(call: Call) -> list[int]:
+    versions = []
+    if (absent := call.visit.header(b"if-none-match")) is not None:
+        if absent != "*":
+            raise invalid("a write takes only If-None-Match: *")
+        versions.append(0)
+    if (tag := call.visit.header(b"if-match")) is not None:
+        if not (found := _ETAG.fullmatch(tag)):
+            raise invalid('If-Match takes one ETag of the block, such as "3"')
+        versions.append(int(found[1]))
+    return versions
+
+
+def _tagged(block: B) -> Response[B]:
+    return Response(block, headers={"etag": f'"{block.version}"'})
+
+
+ROUTER = Router(
+    "/blocks",
+    route_handlers=[
+        list_blocks,
+        put_block,
+        get_block,
+        patch_block,
+        delete_block,
+        append_to_block,
+        roll_back_block,
+        release_block,
+        list_block_history,
+    ],
+    tags=["blocks"],
+)

@@ -1,0 +1,43 @@
+"""The event stream."""
+
+from functools import partial
+from typing import Annotated, Any
+
+from litestar import Response, Router, get
+from litestar.params import QueryParameter
+
+from headrace_gateway.calls import Call, credential_of
+from headrace_gateway.policy import READ
+
+_POLICY = READ._replace(takes_token=True)
+
+
+class EventStream(Response[str]):
+    def __init__(self, serve: Any) -> None:
+        super().__init__("")
+        self._serve = serve
+
+    def to_asgi_response(self, *_: Any, **__: Any) -> Any:
+        return lambda scope, receive, send: self._serve(receive, send)
+
+
+@get("/events", policy=_POLICY, media_type="text/event-stream", reads=["Last-Event-ID"])
+async def follow_events(
+    request: Call,
+    kind: Annotated[str | None, QueryParameter(description="Such as `block` or `batch`")] = None,
+    id: Annotated[str | None, QueryParameter(description="One entity of that kind")] = None,
+    after: Annotated[str | None, QueryParameter(description="A position, or `start`")] = None,
+) -> Response[str]:
+    """Server-sent events: each once, in each entity's order, from now or from a position.
+
+    `BLOCK_UPDATED` carries the block. `ERROR` carries a failure and ends the stream.
+    """
+    gate, visit = request.gate, request.visit
+    after = visit.header(b"last-event-id") or after  # a reconnecting browser keeps its first URL
+    follower = await gate.streams.follow(request.caller.workspace, kind, id, after)
+    gate.leave(visit)  # streams have a limit of their own
+    credential = credential_of(request, _POLICY)
+    return EventStream(partial(gate.streams.serve, follower, credential, visit.request_id))
+
+
+ROUTER = Router("/", route_handlers=[follow_events], tags=["events"])

@@ -1,0 +1,116 @@
+"""What a worker in any language calls. An operator's key works for every workspace."""
+
+from datetime import datetime
+from hashlib import blake2b
+from typing import Annotated, Any, TypedDict
+
+from litestar import Router, post
+from msgspec import Meta, Struct
+
+from headrace_gateway.calls import Body, Call, Items, Ok
+from headrace_gateway.policy import WORK
+from headrace_schemas.fields import Seconds, WaitSeconds
+from headrace_schemas.protocol import generated_at_us
+from headrace_schemas.tasks.nouns import Task
+from headrace_schemas.tasks.queues import WINDOW, check_kind
+from headrace_schemas.tasks.workers import DEFAULT_LEASE_SECONDS
+
+
+class TaskClaim(Body, frozen=True, kw_only=True):
+    kind: str
+    worker_id: str
+    limit: Annotated[int, Meta(ge=1, le=WINDOW)] = 1
+    lease_seconds: Annotated[float, Meta(ge=1, le=86_400)] = DEFAULT_LEASE_SECONDS
+    wait_seconds: WaitSeconds = 0
+
+
+class Heartbeat(Body, frozen=True, kw_only=True):
+    token: str
+
+
+class Completion(Heartbeat, frozen=True, kw_only=True):
+    result: Any = None
+
+
+class TaskFailure(Heartbeat, frozen=True, kw_only=True):
+    error: str = ""
+    retryable: bool = True
+    retry_after_seconds: Seconds = 0
+
+
+class Extended(Struct):
+    lease_expires_at: datetime
+
+
+class _Reach(TypedDict):
+    all_workspaces: bool
+    idempotency_key: str | None
+
+
+@post("/claim", policy=WORK, status_code=200)
+async def claim_tasks(request: Call, data: TaskClaim) -> Items[Task]:
+    """Leases up to `limit` tasks, waiting up to `wait_seconds` for the first."""
+    tasks = await request.hr.tasks.claim(
+        data.kind if request.caller.operator else check_kind(data.kind),
+        worker_id=data.worker_id,
+        limit=data.limit,
+        lease_seconds=data.lease_seconds,
+        wait_seconds=data.wait_seconds,
+        **_reach(request, data),
+    )
+    return Items(tasks)
+
+
+@post("/heartbeat", policy=WORK, status_code=200)
+async def extend_task(request: Call, data: Heartbeat) -> Extended:
+    """Starts the task's lease afresh. An old token is a 409."""
+    return Extended(await request.hr.tasks.heartbeat(data.token, **_reach(request, data)))
+
+
+@post("/complete", policy=WORK, status_code=200)
+async def complete_task(request: Call, data: Completion) -> Ok:
+    """Records the task's result. An old token is a 409."""
+    await request.hr.tasks.complete(data.token, data.result, **_reach(request, data))
+    return Ok()
+
+
+@post("/fail", policy=WORK, status_code=200)
+async def fail_task(request: Call, data: TaskFailure) -> Ok:
+    """Ends the attempt. If it is `retryable` and retries are left, the task is offered again."""
+    await request.hr.tasks.fail(
+        data.token,
+        data.error,
+        retryable=data.retryable,
+        retry_after_seconds=data.retry_after_seconds,
+        **_reach(request, data),
+    )
+    return Ok()
+
+
+@post("/hand-back", policy=WORK, status_code=200)
+async def hand_back_task(request: Call, data: Heartbeat) -> Ok:
+    """Gives the task to the next worker at once, without using up an attempt."""
+    await request.hr.tasks.hand_back(data.token, **_reach(request, data))
+    return Ok()
+
+
+def _reach(call: Call, body: Body) -> _Reach:
+    named = body.workspace or body.workspace_id or b"x-workspace" in call.visit.headers
+    key = call.idempotency_key
+    if key is not None and generated_at_us(key) is None:
+        # All workspaces share a queue, and so would share its keys. An error gives back the
+        # key as it was sent on, which must then stay as it is.
+        own = f"{_digest(call.caller.workspace)}-"
+        key = key if key.startswith(own) else own + _digest(key)
+    return _Reach(all_workspaces=call.caller.operator and not named, idempotency_key=key)
+
+
+def _digest(text: str) -> str:
+    return blake2b(text.encode(), digest_size=16).hexdigest()
+
+
+ROUTER = Router(
+    "/tasks",
+    route_handlers=[claim_tasks, extend_task, complete_task, fail_task, hand_back_task],
+    tags=["tasks"],
+)

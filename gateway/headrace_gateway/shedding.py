@@ -1,0 +1,87 @@
+"""Watches Kafka and the backlog in the background, so that a request only reads the result."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+from cachetools import LRUCache
+
+from headrace_client.pressure import Capacities
+from headrace_client.serving import Serving
+from headrace_gateway import metrics
+from headrace_gateway.errors import overloaded
+from headrace_schemas import environment
+from headrace_schemas.errors import HeadraceError, Unavailable
+from headrace_schemas.pressure import PressureLevel, Priority
+
+_EVERY_SECONDS = 1.0
+_COUNT_WAIT_SECONDS = 0.5
+
+logger = logging.getLogger("headrace.gateway")
+
+
+@dataclass(slots=True)
+class _OpenTasks:
+    count: int = 0
+    counted_at: float = float("-inf")
+    counting: asyncio.Task[None] | None = None
+
+
+class Shedder:
+    def __init__(self, serving: Serving) -> None:
+        self._serving = serving
+        self._capacities = environment.load(Capacities)
+        self._tasks: LRUCache[str, _OpenTasks] = LRUCache(10_000)
+        self._trouble: HeadraceError | None = overloaded("the gateway is connecting to Kafka")
+        self.level = PressureLevel.GREEN
+
+    def outage(self) -> Unavailable | None:
+        """Why Kafka cannot be used now, if so."""
+        if outage := self._serving.outage():
+            return outage
+        return self._trouble and overloaded(self._trouble.message)
+
+    async def watch(self) -> None:
+        while True:
+            try:
+                backlog = await self._serving.backlog()
+            except HeadraceError as error:
+                if not self._trouble or self._trouble.message != error.message:
+                    logger.warning("waiting: %s", error.message)
+                self._trouble = error
+            else:
+                self._trouble = None
+                self.level = PressureLevel.of(backlog / self._capacities.backlog_capacity)
+                metrics.BACKLOG.set(backlog)
+                metrics.PRESSURE.set(backlog / self._capacities.backlog_capacity)
+            await asyncio.sleep(_EVERY_SECONDS)
+
+    def check_backlog(self, priority: Priority) -> None:
+        _shed(self.level, priority, "commands wait to be decided")
+
+    async def check_tasks(self, workspace: str, priority: Priority) -> None:
+        """Goes by the last count if PostgreSQL is slow or away: writes must not need it."""
+        tasks = self._tasks.setdefault(workspace, _OpenTasks())
+        if tasks.counting is None and time.monotonic() - tasks.counted_at > _EVERY_SECONDS:
+            tasks.counting = asyncio.create_task(self._count(workspace, tasks))
+            await asyncio.wait([tasks.counting], timeout=_COUNT_WAIT_SECONDS)
+        level = PressureLevel.of(tasks.count / self._capacities.task_capacity)
+        _shed(level, priority, "of this workspace's tasks are open")
+
+    async def _count(self, workspace: str, tasks: _OpenTasks) -> None:
+        try:
+            with suppress(HeadraceError):
+                tasks.count = await self._serving.open_tasks(workspace)
+        finally:
+            tasks.counted_at, tasks.counting = time.monotonic(), None
+
+
+def _shed(level: PressureLevel, priority: Priority, cause: str) -> None:
+    if priority.rank < (least := level.least_priority).rank:
+        raise overloaded(
+            f"pressure is {level}, as too many {cause}: a request needs the priority {least}",
+            pressure=level,
+            least_priority=least,
+        )

@@ -1,0 +1,22 @@
+"""`headrace gateway`."""
+
+from typing import Annotated
+
+import typer
+
+from headrace.cli.running import running
+from headrace_schemas import environment
+
+
+def gateway(
+    host: Annotated[str | None, typer.Option(help="Instead of HEADRACE_HOST.")] = None,
+    port: Annotated[int | None, typer.Option(help="Instead of HEADRACE_PORT.")] = None,
+) -> None:
+    """Serve HTTP and the console. It keeps no state, so run as many as you need."""
+    from headrace_gateway.server import Gateway
+    from headrace_gateway.settings import GatewaySettings
+
+    with running("gateway") as role:
+        process = Gateway(environment.load(GatewaySettings, host=host, port=port), role.stop)
+        role.ready = lambda: process.ready
+        process.run()
