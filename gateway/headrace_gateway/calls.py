@@ -14,6 +14,7 @@ from headrace_gateway.errors import unauthorized
 from headrace_gateway.gate import Gate
 from headrace_gateway.policy import Policy
 from headrace_gateway.visits import Visit, parse, read_body
+from headrace_schemas.errors import invalid
 from headrace_schemas.pages import MAX_PAGE, Consistency
 
 T = TypeVar("T")
@@ -71,6 +72,9 @@ class Call(Request[Any, Any, Any]):
         if not hasattr(self, "_read"):
             limit, seconds = self.route_handler.opt["policy"].body_bytes, self.gate.settings
             self._read = await read_body(self.receive, limit, seconds.request_seconds)
+            field = self.route_handler.parsed_data_field
+            if not self._read and field and not field.has_default:
+                raise invalid("the request needs a JSON body")
         return self._read
 
     async def json(self) -> Any:

@@ -55,6 +55,11 @@ class Rotation(Body, frozen=True):
     overlap_seconds: Seconds = 86_400
 
 
+_USUAL_TOKEN = TokenRequest()
+_USUAL_KEY = KeyRequest()
+USUAL_ROTATION = Rotation()
+
+
 @get("/me", policy=ANY)
 async def get_identity(request: Call) -> Identity:
     """The caller's workspace, and what its key allows."""
@@ -63,7 +68,7 @@ async def get_identity(request: Call) -> Identity:
 
 
 @post("/tokens", policy=ANY, status_code=200)
-async def create_token(request: Call, data: TokenRequest = TokenRequest()) -> Token:
+async def create_token(request: Call, data: TokenRequest = _USUAL_TOKEN) -> Token:
     """A short-lived stand-in for the key, for a browser. It ends when its key does."""
     caller = request.caller
     if caller.is_token:
@@ -77,7 +82,7 @@ async def create_token(request: Call, data: TokenRequest = TokenRequest()) -> To
 
 
 @post("/admin/api-keys", policy=ADMIN, status_code=201)
-async def create_key(request: Call, data: KeyRequest = KeyRequest()) -> NewApiKey:
+async def create_key(request: Call, data: KeyRequest = _USUAL_KEY) -> NewApiKey:
     """Makes a key to `workspace_id`. `api_key` is shown only here."""
     _check_no_wider(request.caller, data)
     return await request.hr.keys.create(
@@ -118,7 +123,9 @@ async def revoke_key(request: Call, id: FromPath[str]) -> ApiKey:
 
 
 @post("/admin/api-keys/{id:str}/rotate", policy=ADMIN, status_code=201)
-async def rotate_key(request: Call, id: FromPath[str], data: Rotation = Rotation()) -> NewApiKey:
+async def rotate_key(
+    request: Call, id: FromPath[str], data: Rotation = USUAL_ROTATION
+) -> NewApiKey:
     """Makes a key with the same terms. The old one lasts for the overlap."""
     _check_no_wider(request.caller, await _own_key(request, id))
     return await request.hr.keys.rotate(

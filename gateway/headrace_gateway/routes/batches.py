@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 
 from headrace_gateway.calls import Body, Call, Cursor, Fresh, Limit, Ok
 from headrace_gateway.policy import COSTLY, DRAIN, READ, WRITE
-from headrace_gateway.routes.access import Rotation
+from headrace_gateway.routes.access import USUAL_ROTATION, Rotation
 from headrace_schemas.batches import (
     DEFAULT_DEADLINE_SECONDS,
     DEFAULT_KIND,
@@ -146,7 +146,7 @@ async def get_webhook_secret(request: Call) -> WebhookSecret:
 
 
 @post("/webhook-secret/rotate", policy=WRITE, status_code=200)
-async def rotate_webhook_secret(request: Call, data: Rotation = Rotation()) -> WebhookSecret:
+async def rotate_webhook_secret(request: Call, data: Rotation = USUAL_ROTATION) -> WebhookSecret:
     """Makes a new secret. For the overlap, messages are signed with the last one too."""
     return await request.hr.webhooks.rotate_secret(
         overlap_seconds=data.overlap_seconds, idempotency_key=request.idempotency_key

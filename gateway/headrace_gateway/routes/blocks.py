@@ -4,18 +4,18 @@ import re
 from datetime import datetime
 from typing import Annotated, Any, Literal, TypeVar
 
-from headrace_client.blocks import Blocks, WriteOptions
-from headrace_schemas.blocks import Block, BlockChange, BlockWrite, FieldUpdate
-from headrace_schemas.blocks.commands import MAX_UPDATES, Version
 from litestar import Response, Router, delete, get, patch, post, put
 from litestar.params import FromPath, FromQuery, QueryParameter
 from msgspec import Meta, Struct
 
+from headrace_client.blocks import Blocks, WriteOptions
 from headrace_client.operations import Async
 from headrace_gateway.calls import Body, Call, Cursor, Fresh, Limit, Ok
 from headrace_gateway.openapi import JSON
 from headrace_gateway.policy import READ, WRITE
 from headrace_gateway.visits import parse
+from headrace_schemas.blocks import Block, BlockChange, BlockWrite, FieldUpdate
+from headrace_schemas.blocks.commands import MAX_UPDATES, Version
 from headrace_schemas.errors import invalid
 from headrace_schemas.fields import Seconds
 from headrace_schemas.leases import Fence
@@ -76,6 +76,11 @@ class Release(Write, frozen=True, kw_only=True):
     field_path: str | None = None
 
 
+_ONE_BACK = Rollback()
+_EVERY_FIELD = Release()
+_PLAIN = Write()
+
+
 @put("/{id:str}", **_WRITES | {"reads": ["If-Match", "If-None-Match"]})
 async def put_block(request: Call, id: FromPath[str], data: Put) -> Response[BlockWrite]:
     """Creates a block or replaces its data.
@@ -108,7 +113,7 @@ async def patch_block(
     """Updates fields, each with its own outcome; or applies a patch, all or nothing."""
     media = request.content_type[0].lower()
     if media in (JSON_PATCH, MERGE_PATCH):
-        blocks, options = _writer(request, Write(), source)
+        blocks, options = _writer(request, _PLAIN, source)
         apply = blocks.patch if media == JSON_PATCH else blocks.merge_patch
         return _tagged(await apply(id, await request.parsed(_ANY), **options))
     data = await request.parsed(Updates)
@@ -129,7 +134,7 @@ async def append_to_block(request: Call, id: FromPath[str], data: Append) -> Res
 
 @post("/{id:str}/rollback", **_WRITES)
 async def roll_back_block(
-    request: Call, id: FromPath[str], data: Rollback = Rollback()
+    request: Call, id: FromPath[str], data: Rollback = _ONE_BACK
 ) -> Response[BlockWrite]:
     """Makes a new version with an earlier one's content; by default, the one before."""
     blocks, options = _writer(request, data)
@@ -138,7 +143,7 @@ async def roll_back_block(
 
 @post("/{id:str}/release", **_WRITES)
 async def release_block(
-    request: Call, id: FromPath[str], data: Release = Release()
+    request: Call, id: FromPath[str], data: Release = _EVERY_FIELD
 ) -> Response[BlockWrite]:
     """Clears the owners at and below a path, or all of them."""
     blocks, options = _writer(request, data)
@@ -147,7 +152,7 @@ async def release_block(
 
 @delete("/{id:str}", **_WRITES)
 async def delete_block(
-    request: Call, id: FromPath[str], expected_version: VersionQuery = None, data: Write = Write()
+    request: Call, id: FromPath[str], expected_version: VersionQuery = None, data: Write = _PLAIN
 ) -> Ok:
     """Deletes a block. Its history stays."""
     blocks, options = _writer(request, data, version=expected_version)

@@ -51,7 +51,7 @@ def list_keys(
     snapshot: Snapshot, workspace: str | None, operators: bool, limit: int, cursor: str | None
 ) -> Page[ApiKey]:
     view = PROJECTION.view("api_keys")
-    query = sa.select(view)
+    query = sa.select(view, view.c.workspace.label("workspace_id"))
     if workspace is not None:
         query = query.where(view.c.workspace == workspace)
     if not operators:
@@ -61,4 +61,4 @@ def list_keys(
 
 
 def _key(row: sa.Row[Any]) -> ApiKey:
-    return msgspec.convert({**row._mapping, "workspace_id": row.workspace}, ApiKey)
+    return msgspec.convert(row, ApiKey, from_attributes=True)
