@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-import msgspec
 import sqlalchemy as sa
 from msgspec.structs import replace
 
@@ -113,8 +112,8 @@ def list_ledger(
 ) -> Page[LedgerEntry]:
     view = PROJECTION.view("ledger")
     return snapshot.page(
-        sa.select(view).where(view.c.workspace == workspace),
-        lambda row: msgspec.convert(row._asdict(), LedgerEntry),
+        sa.select(*view.c[LedgerEntry.__struct_fields__]).where(view.c.workspace == workspace),
+        lambda row: LedgerEntry(**row._asdict() | {"movement": Movement(row.movement)}),
         order=[view.c.number],
         limit=limit,
         cursor=cursor,

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import msgspec
 import sqlalchemy as sa
 
 from headrace_projections.domains.batches.handlers import PROJECTION
@@ -11,14 +10,20 @@ from headrace_schemas.batches import Batch, BatchStatus, BatchTask, TaskStatus, 
 from headrace_schemas.pages import Page
 
 _batches, _tasks = PROJECTION.view("batches"), PROJECTION.view("tasks")
+_BATCHES = sa.select(*_batches.c[Batch.__struct_fields__])
+_TASKS = sa.select(*_tasks.c[BatchTask.__struct_fields__])
 
 
 def _batch(row: sa.Row[Any]) -> Batch:
-    return msgspec.convert(row._asdict(), Batch)
+    return Batch(**row._asdict() | {"status": BatchStatus(row.status)})
+
+
+def _task(row: sa.Row[Any]) -> BatchTask:
+    return BatchTask(**row._asdict() | {"status": TaskStatus(row.status)})
 
 
 def get_batch(snapshot: Snapshot, workspace: str, batch_id: str) -> Batch:
-    row = snapshot.first(sa.select(_batches).filter_by(workspace=workspace, batch_id=batch_id))
+    row = snapshot.first(_BATCHES.filter_by(workspace=workspace, batch_id=batch_id))
     if row is None:
         raise no_batch(batch_id)
     return _batch(row)
@@ -32,7 +37,7 @@ def list_batches(
     limit: int,
     cursor: str | None,
 ) -> Page[Batch]:
-    query = sa.select(_batches).filter_by(workspace=workspace)
+    query = _BATCHES.filter_by(workspace=workspace)
     if status is not None:
         query = query.filter_by(status=status.value)
     if kind is not None:
@@ -49,16 +54,10 @@ def list_tasks(
     limit: int,
     cursor: str | None,
 ) -> Page[BatchTask]:
-    query = sa.select(_tasks).filter_by(workspace=workspace, batch_id=batch_id)
+    query = _TASKS.filter_by(workspace=workspace, batch_id=batch_id)
     if status is not None:
         query = query.filter_by(status=status.value)
-    page = snapshot.page(
-        query,
-        lambda row: msgspec.convert(row._asdict(), BatchTask),
-        order=[_tasks.c["index"]],
-        limit=limit,
-        cursor=cursor,
-    )
+    page = snapshot.page(query, _task, order=[_tasks.c["index"]], limit=limit, cursor=cursor)
     if not page.items:
         get_batch(snapshot, workspace, batch_id)
     return page
