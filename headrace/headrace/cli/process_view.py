@@ -1,0 +1,132 @@
+"""A process and its nodes in the terminal, once or live."""
+
+import time
+from collections import Counter
+
+from msgspec import Struct
+from rich.console import Group
+from rich.live import Live
+from rich.text import Text
+
+from headrace.cli.common import errors, table, text
+from headrace_client.client import Client
+from headrace_schemas import documents
+from headrace_schemas.errors import Code, Unavailable
+from headrace_schemas.pages import MAX_PAGE
+from headrace_schemas.processes.nouns import Node, NodeStatus, Process
+from headrace_schemas.tasks.queues import RESERVED_PREFIX
+from headrace_schemas.workflows.builtins import NOOP, reserved_kind
+from headrace_schemas.workflows.nouns import Language
+
+# In the order of who gets a row when there is no room for all.
+_STYLES: dict[str, str] = {
+    NodeStatus.FAILED: "red",
+    NodeStatus.RUNNING: "yellow",
+    NodeStatus.QUEUED: "cyan",
+    NodeStatus.CANCELLED: "magenta",
+    NodeStatus.SKIPPED: "dim",
+    NodeStatus.PENDING: "dim",
+    NodeStatus.DONE: "green",
+}
+_DETAIL_LENGTH = 160
+_FRAME_SECONDS = 0.25
+
+
+class Picture(Struct, frozen=True):
+    """`unserved_kinds` have queued nodes, and no worker has asked for their tasks lately."""
+
+    process: Process
+    nodes: list[Node]
+    unserved_kinds: list[str]
+
+
+def look(hr: Client, process_id: str) -> Picture:
+    process, nodes, cursor = hr.processes.get(process_id), [], None
+    while True:
+        page = hr.processes.nodes(process_id, limit=MAX_PAGE, cursor=cursor, consistency="eventual")
+        nodes += page.items
+        if not (cursor := page.next_cursor):
+            break
+    waiting = {node.kind for node in nodes if node.kind and node.status is NodeStatus.QUEUED}
+    if waiting:
+        waiting -= {node.kind for node in nodes if node.status is NodeStatus.RUNNING}
+        waiting -= {worker.kind for worker in hr.tasks.workers()}
+    return Picture(process, nodes, sorted(waiting))
+
+
+def draw(picture: Picture, rows: int | None) -> Group:
+    """With room for only so many `rows`, it shows the nodes that need attention."""
+    process, nodes = picture.process, picture.nodes
+    of = f" of {process.workflow} version {process.version}" if process.workflow else ""
+    heading = Text(text(f"process {process.process_id}{of}: "))
+    heading.append(process.status, f"bold {_STYLES[process.status]}")
+    counts: Counter[str] = Counter(node.status for node in nodes)
+    for status, style in _STYLES.items():
+        if counts[status]:
+            heading.append(f"  {counts[status]:,} {status}", style)
+    ranks = {status: rank for rank, status in enumerate(_STYLES)}
+    chosen = sorted(sorted(range(len(nodes)), key=lambda i: ranks[nodes[i].status])[:rows])
+    listed = table(("node", "status", "attempts", "seconds", ""), ())
+    for node in (nodes[index] for index in chosen):
+        status = Text(node.status, _STYLES[node.status])
+        took = node.ended_at and node.started_at and node.ended_at - node.started_at
+        seconds = "" if took is None else f"{took.total_seconds():.2f}"
+        detail = _detail(node, picture.unserved_kinds)
+        listed.add_row(text(node.node_id), status, str(node.attempts or ""), seconds, detail)
+    notes = [_advice(kind) for kind in picture.unserved_kinds]
+    if hidden := len(nodes) - len(chosen):
+        notes.insert(0, f"and {hidden:,} more nodes")
+    if process.error and not nodes:
+        notes.append(process.error)
+    return Group(heading, *([listed] if nodes else []), *(Text(text(note)) for note in notes))
+
+
+def follow(hr: Client, process_id: str, timeout_seconds: float) -> None:
+    """Waits for the end: with a live view on a terminal, and otherwise with only advice."""
+    deadline, advised = time.monotonic() + timeout_seconds, set[str]()
+    pause = _FRAME_SECONDS if errors.is_terminal else 5
+    with Live(console=errors, auto_refresh=False, transient=True) as live:
+        while True:
+            left = deadline - time.monotonic()
+            try:
+                hr.processes.wait(process_id, timeout_seconds=max(min(pause, left), 0))
+                return
+            except Unavailable as error:
+                if error.code is not Code.WAIT_TIMED_OUT:
+                    raise
+                if left <= pause:
+                    message = f"{process_id} is still running after {timeout_seconds:g} s"
+                    raise Unavailable(error.code, message) from None
+            picture = look(hr, process_id)
+            if errors.is_terminal:
+                live.update(draw(picture, max(errors.height - 8, 3)), refresh=True)
+                continue
+            pause = min(2 * pause, 60)
+            for kind in set(picture.unserved_kinds) - advised:
+                advised.add(kind)
+                errors.print(text(_advice(kind)), soft_wrap=True)
+
+
+def _detail(node: Node, unserved: list[str]) -> str:
+    if node.status is NodeStatus.QUEUED and node.kind in unserved:
+        return text(f"no worker serves {node.kind!r}")
+    if node.error:  # a traceback ends with its cause
+        return text(_ends(node.error))
+    notes = ["reused" if node.reused else "", f"child {node.child_id}" if node.child_id else ""]
+    result = "" if node.result is None else documents.dump(node.result).decode()
+    return text(" ".join(filter(None, [*notes, _ends(result)])))
+
+
+def _ends(line: str) -> str:
+    half = _DETAIL_LENGTH // 2
+    return line if len(line) <= _DETAIL_LENGTH else f"{line[:half]} … {line[-half:]}"
+
+
+def _advice(kind: str) -> str:
+    if kind in map(reserved_kind, Language):
+        cure = "run `headrace worker --allow-code`"
+    elif kind == NOOP or kind.startswith(RESERVED_PREFIX):
+        cure = "run `headrace worker`"
+    else:
+        cure = "run `headrace worker MODULE:VARIABLE` with a handler of that name"
+    return f"no worker serves {kind!r}: {cure}"

@@ -1,0 +1,182 @@
+"""A workflow's definition from YAML 1.2, JSON or WfFormat. A fault is refused with its place."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from io import StringIO
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from ruamel.yaml import YAML, MappingNode, ScalarNode, SequenceNode, YAMLError
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.representer import SafeRepresenter
+
+from headrace_schemas.errors import Refused, invalid
+from headrace_schemas.limits import JSON_DEPTH
+from headrace_schemas.workflows.definitions import misplaced
+
+_TAG = "tag:yaml.org,2002:"
+_MAX_VALUES = 2_000_000  # aliases can make a short file stand for a huge one
+
+
+class _Constructor(SafeConstructor):
+    """Gives only what JSON has: a date, and any plain key, stay the text that was written."""
+
+    def flatten_mapping(self, node: Any) -> Any:
+        for key, _ in node.value:
+            if isinstance(key, ScalarNode) and key.tag != f"{_TAG}merge":
+                key.tag = f"{_TAG}str"
+        return super().flatten_mapping(node)
+
+
+for _name in ("timestamp", "value", "merge"):
+    _Constructor.add_constructor(_TAG + _name, _Constructor.construct_yaml_str)
+
+
+class _Representer(SafeRepresenter):
+    def represent_str(self, data: str) -> Any:
+        plain = all(line.isprintable() for line in data.split("\n"))
+        block = plain and "\n" in data.rstrip() and not data[0].isspace()
+        style = "|" if block else None if data.isprintable() else '"'
+        return self.represent_scalar(f"{_TAG}str", data, style=style)
+
+
+_Representer.add_representer(str, _Representer.represent_str)
+
+
+class _Task(msgspec.Struct):
+    id: str
+    parents: list[str] = []
+    children: list[str] = []
+
+
+class _Specification(msgspec.Struct):
+    tasks: list[_Task]
+
+
+class _Instance(msgspec.Struct):
+    specification: _Specification
+
+
+class _WfFormat(msgspec.Struct):
+    name: str
+    workflow: _Instance
+    description: str = ""
+
+
+def read_definition(path: Path, *, handler: str | None = None) -> dict[str, Any]:
+    """A `.json` file is JSON and any other YAML. `handler` runs the nodes of a WfFormat file."""
+    raw = path.read_bytes()
+    with placed(path):
+        document = _parse(raw, path.suffix.lower() == ".json")
+        if not isinstance(document, dict):
+            raise invalid("it must hold one mapping, with `name` and `nodes`")
+        if "schemaVersion" in document and "workflow" in document:
+            return _from_wfformat(document, handler)
+        if handler is not None:
+            raise invalid("--handler is for WfFormat; this file's nodes name their own")
+        return document
+
+
+@contextmanager
+def placed(path: Path) -> Iterator[None]:
+    """Adds the file, and the line of the refusal's place where it has one, to its message."""
+    try:
+        yield
+    except Refused as error:
+        line = _line_of(path, error.details.get("place", ""))
+        where = f"{path}:{line}" if line else path
+        raise Refused(error.code, f"{where}: {error.message}", error.details) from None
+
+
+def to_yaml(definition: dict[str, Any]) -> str:
+    yaml, out = _yaml(), StringIO()
+    yaml.dump(definition, out)
+    return out.getvalue()
+
+
+def _yaml() -> YAML:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor, yaml.Representer = _Constructor, _Representer
+    yaml.default_flow_style, yaml.width = False, 2**31
+    yaml.representer.sort_base_mapping_type_on_output = False
+    return yaml
+
+
+def _parse(raw: bytes, is_json: bool) -> Any:
+    try:
+        if is_json:
+            return json.loads(raw, object_pairs_hook=_without_duplicates)
+        document = _yaml().load(raw)
+    except json.JSONDecodeError as error:
+        raise invalid(f"line {error.lineno}, column {error.colno}: {error.msg}") from None
+    except MarkedYAMLError as error:
+        mark = error.problem_mark
+        cause = ": ".join(filter(None, (error.context, error.problem)))
+        raise invalid(f"line {mark.line + 1}, column {mark.column + 1}: {cause:.300}") from None
+    except (YAMLError, ValueError, TypeError, KeyError, RecursionError) as error:
+        raise invalid(f"it cannot be read: {' '.join(str(error).split()):.300}") from None
+    _check_expansion(document)
+    return document
+
+
+def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in mapping:
+            raise invalid(f"an object has the key {key!a} twice")
+        mapping[key] = value
+    return mapping
+
+
+def _check_expansion(document: Any) -> None:
+    unseen, count = [(document, 0)], 0
+    while unseen:
+        value, depth = unseen.pop()
+        if isinstance(value, dict | list):
+            count += len(value)
+            if count > _MAX_VALUES or depth > 2 * JSON_DEPTH:
+                raise invalid("with its aliases written out, it is too large or nested too deep")
+            items = value.values() if isinstance(value, dict) else value
+            unseen += [(item, depth + 1) for item in items]
+
+
+def _from_wfformat(document: dict[str, Any], handler: str | None) -> dict[str, Any]:
+    if (version := str(document["schemaVersion"])) != "1.5":
+        raise misplaced("schemaVersion", f"only WfFormat 1.5 can be read, not {version!a}")
+    if handler is None:
+        raise invalid("WfFormat does not say what runs the nodes: give --handler, such as noop")
+    try:
+        read = msgspec.convert(document, _WfFormat)
+    except msgspec.ValidationError as error:
+        raise invalid(str(error)) from None
+    tasks = read.workflow.specification.tasks
+    links = [(parent, task.id) for task in tasks for parent in task.parents]
+    links += [(task.id, child) for task in tasks for child in task.children]
+    return {
+        "name": read.name,
+        "description": read.description,
+        "nodes": [{"id": task.id, "handler": handler} for task in tasks],
+        "links": [{"from": parent, "to": child} for parent, child in dict.fromkeys(links)],
+    }
+
+
+def _line_of(path: Path, place: str) -> int | None:
+    """The line of the longest start of `place` that the file has. JSON is YAML too."""
+    line = None
+    with suppress(YAMLError, RecursionError):
+        node = _yaml().compose(path.read_bytes()) if place else None
+        for index, key in re.findall(r"\[(\d+)\]|([^.\[]+)", place):
+            if isinstance(node, SequenceNode) and index and int(index) < len(node.value):
+                start = node = node.value[int(index)]
+            elif isinstance(node, MappingNode) and (
+                found := [pair for pair in node.value if pair[0].value == key]
+            ):
+                start, node = found[0]
+            else:
+                break
+            line = start.start_mark.line + 1
+    return line
