@@ -38,6 +38,10 @@ def lock(connection: sa.Connection) -> None:
     connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_SETUP_LOCK)))
 
 
+def exists(connection: sa.Connection) -> bool:
+    return sa.inspect(connection).has_table(generations.name, CONTROL_SCHEMA)
+
+
 def migrate(connection: sa.Connection) -> None:
     # Imported here: only `setup` and `replay` migrate, and Alembic is slow to load.
     from alembic import command

@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any, Self
+from contextlib import AbstractContextManager
+from typing import Any, Protocol, Self
 
 import sqlalchemy as sa
 
@@ -11,7 +12,6 @@ from headrace_log.position import Mark
 from headrace_log.reader import Entry, EventReader
 from headrace_projections import writer
 from headrace_projections.control import generations, positions
-from headrace_projections.database import Database
 from headrace_projections.generations import Generation
 from headrace_projections.projection import Change
 from headrace_schemas import documents
@@ -44,11 +44,15 @@ class Fenced(Exception):
     """Someone else moved a position or swapped a generation. Start a new feed."""
 
 
+class Transactions(Protocol):
+    def transaction(self) -> AbstractContextManager[sa.Connection]: ...
+
+
 class Feed:
     def __init__(
         self,
         config: Config,
-        database: Database,
+        database: Transactions,
         targets: Sequence[Generation],
         partitions: Collection[int],
     ) -> None:

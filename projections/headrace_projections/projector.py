@@ -14,9 +14,9 @@ from headrace_projections import control
 from headrace_projections.control import generations
 from headrace_projections.database import Database
 from headrace_projections.feed import Feed, Fenced
-from headrace_projections.generations import Generation, ensure_live
+from headrace_projections.generations import Generation, NeedsReplay, ensure_live
 from headrace_projections.projection import Projection
-from headrace_schemas.errors import Code, Refused
+from headrace_schemas.errors import Code, Refused, Unavailable
 
 _POLL_SECONDS = 0.1
 _CHECK_SECONDS = 1.0
@@ -47,10 +47,27 @@ class Projector:
         self.ready = False
 
     def run(self) -> None:
-        """Until stopped. Raises when every projection has failed, or one cannot be fed."""
+        """Until stopped. Raises when every projection has failed, or one cannot be fed.
+
+        Tables of an earlier version are not fed: it waits for a replay to replace them.
+        """
         if (log := patiently(lambda: check_topics(self._config), self._stop)) is None:
             return
-        with closing(self._database), closing(Membership(self._config, self._group)) as members:
+        with closing(self._database):
+            # Outside the group while it waits, so that projectors of the old code keep their share.
+            while patiently(lambda: self._await_tables(log), self._stop):
+                with suppress(NeedsReplay):
+                    self._serve(log)
+
+    def _await_tables(self, log: Log) -> list[Generation]:
+        self.ready = False
+        try:
+            return [self._live(projection, log) for projection in self._running.values()]
+        except NeedsReplay as error:
+            raise Unavailable(error.code, error.message) from None
+
+    def _serve(self, log: Log) -> None:
+        with closing(Membership(self._config, self._group)) as members:
             while not self._stop.is_set():
                 with suppress(Fenced):
                     patiently(lambda: self._follow(log, members), self._stop)
@@ -80,6 +97,8 @@ class Projector:
 
     def _live(self, projection: Projection, log: Log) -> Generation:
         with self._database.transaction() as connection:
+            if not control.exists(connection):
+                raise NeedsReplay(Code.MISCONFIGURED, "PostgreSQL is empty: run `headrace setup`")
             generation = ensure_live(connection, projection, log)
             stopped = (generations.c.id == generation.id, generations.c.error.is_not(None))
             connection.execute(generations.update().where(*stopped).values(error=None))

@@ -1,0 +1,170 @@
+"""Commands that a processor could not read or decide: listing them and sending them again."""
+
+import heapq
+import re
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
+from hashlib import blake2b
+from itertools import islice
+from typing import Annotated, Any
+
+import msgspec
+
+from headrace_client.operations import Domain, M, operation
+from headrace_client.steps import Steps
+from headrace_log.reader import end_of
+from headrace_log.scanner import Scanner, Stored
+from headrace_log.topics import Topic
+from headrace_schemas import codec, protocol
+from headrace_schemas.errors import Code, Refused, invalid
+from headrace_schemas.fields import check_name, to_datetime
+from headrace_schemas.keys import Key
+from headrace_schemas.messages import Command
+from headrace_schemas.pages import MAX_PAGE, Page, from_token, to_token
+from headrace_schemas.protocol import DeadLetter
+
+_ID = re.compile(r"([0-9]{1,6})-([0-9]{1,18})")
+_Ends = list[Annotated[int, msgspec.Meta(ge=0)]]
+
+
+class DeadCommand(msgspec.Struct, frozen=True):
+    """A dead letter. `code` and `message` say why, and `key` is `workspace/kind/id` as it came.
+
+    `type` is the command's, if this release can read it. `command` holds its fields and `value`
+    its bytes; a list leaves both out.
+    """
+
+    id: str
+    time: datetime
+    code: str
+    message: str
+    key: str
+    command_id: str
+    type: str | None
+    size: int
+    command: dict[str, Any] | None = None
+    value: bytes | None = None
+
+
+class DeadLetters(Domain[M]):
+    """The dead letters of all workspaces. Kafka keeps them for 30 days."""
+
+    @operation
+    def list(self, *, limit: int = 100, cursor: str | None = None) -> Steps[Page[DeadCommand]]:
+        """Newest first. It reads Kafka alone."""
+        if not isinstance(limit, int) or not 1 <= limit <= MAX_PAGE:
+            raise invalid(f"the limit must be from 1 to {MAX_PAGE}, not {limit!r}")
+        return (yield from self._call(lambda: self._page(limit, cursor)))
+
+    @operation
+    def get(self, id: str) -> Steps[DeadCommand]:
+        """One dead letter with its command. Raises `NOT_FOUND`."""
+        letter, _ = yield from self._call(lambda: self._find(id))
+        return _describe(id, letter, whole=True)
+
+    @operation
+    def resend(self, id: str, *, dry_run: bool = False) -> Steps[DeadCommand]:
+        """Sends the command again, to the partition that owns its key, and waits for the reply.
+
+        Raises `Refused` if it still cannot be read, or if its decider refuses it. Sent twice
+        within 24 hours, it takes effect once. A dry run checks that it can be read.
+        """
+        letter, follow_up = yield from self._call(lambda: self._find(id))
+        key, command = _open(id, letter)
+        if not dry_run:
+            yield self._send(key, command, idempotency_key=_idempotency_key(letter, follow_up))
+        return _describe(id, letter, whole=True)
+
+    def _page(self, limit: int, cursor: str | None) -> Page[DeadCommand]:
+        config, log = self._context.session.config, self._context.session.sender.log
+        partitions = range(log.partitions)
+        with Scanner(config) as scanner:
+            bounds = [scanner.bounds(Topic.DEAD_LETTERS, p) for p in partitions]
+            ends = [end for _, end in bounds]
+            if cursor is not None:
+                if len(given := from_token(cursor, _Ends, "cursor")) != len(ends):
+                    raise invalid("the cursor is of another log")
+                ends = [min(pair) for pair in zip(given, ends, strict=True)]
+            lanes = [_newest(scanner, p, bounds[p][0], ends[p], limit + 1) for p in partitions]
+            merged = heapq.merge(*lanes, key=lambda found: found[2].time, reverse=True)
+            found = list(islice(merged, limit + 1))
+        for partition, offset, _ in found[:limit]:
+            ends[partition] = offset
+        more = to_token(ends) if len(found) > limit else None
+        return Page([letter for *_, letter in found[:limit]], more, end_of(config, log).token())
+
+    def _find(self, id: str) -> tuple[DeadLetter, bool]:
+        """The letter, and whether a processor sent its command."""
+        session = self._context.session
+        if not (place := _ID.fullmatch(id)):
+            raise invalid(f"a dead letter's id is like 3-17, not {id!a:.80}")
+        partition, offset = int(place[1]), int(place[2])
+        with Scanner(session.config) as scanner:
+            known = partition < session.sender.log.partitions
+            if not (known and (record := _at(scanner, Topic.DEAD_LETTERS, partition, offset))):
+                raise Refused(Code.NOT_FOUND, f"there is no dead letter {id}")
+            letter: DeadLetter = codec.decode(record.value or b"")
+            original = _at(scanner, Topic.COMMANDS, partition, letter.offset)
+        return letter, original is None or protocol.FOLLOW_UP_HEADER in dict(original.headers)
+
+
+def _at(scanner: Scanner, topic: Topic, partition: int, offset: int) -> Stored | None:
+    low, end = scanner.bounds(topic, partition)
+    found = list(scanner.read(topic, partition, offset, offset + 1)) if low <= offset < end else []
+    return found[0] if found else None
+
+
+def _newest(
+    scanner: Scanner, partition: int, low: int, end: int, count: int
+) -> Iterator[tuple[int, int, DeadCommand]]:
+    """Backwards from `end`, a window at a time. Transaction markers take up offsets too."""
+    while end > low:
+        start = max(low, end - 2 * count)
+        window: deque[tuple[int, int, DeadCommand]] = deque()
+        for record in scanner.read(Topic.DEAD_LETTERS, partition, start, end):
+            letter = _describe(f"{partition}-{record.offset}", codec.decode(record.value or b""))
+            window.appendleft((partition, record.offset, letter))
+        yield from window
+        end = start
+
+
+def _describe(id: str, letter: DeadLetter, *, whole: bool = False) -> DeadCommand:
+    command = None
+    with suppress(Refused):
+        command = codec.decode_command(letter.value)
+    return DeadCommand(
+        id,
+        to_datetime(letter.time_us),
+        letter.code,
+        letter.message,
+        letter.key.decode(errors="backslashreplace").replace("\0", "/"),
+        letter.command_id,
+        None if command is None else type(command).__name__,
+        len(letter.value),
+        msgspec.to_builtins(command) if whole else None,
+        letter.value if whole else None,
+    )
+
+
+def _open(id: str, letter: DeadLetter) -> tuple[Key, Command]:
+    try:
+        if letter.cut or not letter.value:
+            raise invalid("it was cut to fit" if letter.cut else "it holds no command")
+        key, command = Key.decode(letter.key), codec.decode_command(letter.value)
+        key.check(command)
+    except Refused as error:
+        raise Refused(error.code, f"dead letter {id} cannot be sent: {error.message}") from None
+    return key, command
+
+
+def _idempotency_key(letter: DeadLetter, follow_up: bool) -> str:
+    """The caller's own key where no receipt has spent it, as the caller may have tried again."""
+    spent = follow_up or letter.code == Code.INTERNAL_ERROR
+    if not spent and protocol.generated_at_us(letter.command_id) is None:
+        with suppress(Refused):
+            return check_name(letter.command_id)
+    # A client's repeats of one command share their id. So do follow-ups that are not repeats.
+    identity = f"{letter.command_id}\0{letter.offset if follow_up else ''}\0".encode()
+    return f"resend-{blake2b(identity + letter.value, digest_size=12).hexdigest()}"

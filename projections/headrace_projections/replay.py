@@ -1,0 +1,186 @@
+"""Rebuilds projections from the log beside the tables that serve, and swaps them in."""
+
+import math
+import re
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime
+from functools import partial
+
+import msgspec
+import sqlalchemy as sa
+
+from headrace_log.config import Config
+from headrace_log.topics import Log, check_topics
+from headrace_projections import control, generations
+from headrace_projections.control import generations as table
+from headrace_projections.control import positions
+from headrace_projections.database import Database
+from headrace_projections.feed import Fenced
+from headrace_projections.filling import Report, fill, last_numbers, unheard
+from headrace_projections.generations import Generation, State
+from headrace_projections.projection import VIEWS_SCHEMA, Projection
+from headrace_projections.swap import in_a_lull, swap
+from headrace_schemas.errors import Code, Refused, invalid
+from headrace_schemas.fields import to_micros
+
+_CLOSE_SECONDS = 1.0  # what a projector can make up well within a strong read's wait
+_RESERVED = re.compile(r"headrace(_control|_g\d+.*)?|pg_.*|information_schema")
+
+
+class Replayed(msgspec.Struct, frozen=True):
+    """`resumed_at` of the `events` had been applied before this run."""
+
+    projections: list[str]
+    schema: str
+    events: int
+    resumed_at: int
+
+
+def replay(
+    config: Config,
+    projections: Sequence[Projection],
+    *,
+    until: datetime | None = None,
+    into: str | None = None,
+    report: Report = unheard,
+) -> Replayed:
+    """Resumes an interrupted run. `into` names another schema for the views than the live one."""
+    if until and into is None:
+        raise invalid("the state as of a time goes beside the live one: give --into SCHEMA too")
+    if until and until > datetime.now(UTC):
+        raise invalid(f"{until.isoformat()} is in the future")
+    log, schema = check_topics(config), VIEWS_SCHEMA if into is None else into
+    with _database(config) as database:
+        with database.transaction() as connection:
+            control.migrate(connection)
+            if into is not None:
+                _check_schema(connection, into)
+            targets = [_building(connection, p, log, schema, until) for p in projections]
+            resumed_at = _events(connection, targets)
+
+        def prepare() -> None:
+            if into is None:
+                _catch_up(config, database, log, targets, report)
+            else:
+                goal = last_numbers(config, log, to_micros(until) if until else None)
+                fill(config, database, targets, goal, report)
+            _analyze(database, targets)
+            if into is None:
+                _catch_up(config, database, log, targets, report)
+
+        def finish(connection: sa.Connection) -> int:
+            swap(connection, schema, [target.id for target in targets], State.BUILDING)
+            return _events(connection, targets)
+
+        events = in_a_lull(database, finish, prepare)
+    return Replayed([projection.name for projection in projections], schema, events, resumed_at)
+
+
+def roll_back(
+    config: Config, projections: Sequence[Projection], report: Report = unheard
+) -> list[str]:
+    """Swaps the tables from before the last replay back in, where there are any.
+
+    Those of this code's version are brought up to date first.
+    """
+    log = check_topics(config)
+    with _database(config) as database:
+        with database.transaction() as connection:
+            found = {p: generations.find(connection, p.name, State.PREVIOUS) for p in projections}
+        rows = {p: row for p, row in found.items() if row and row.log_id == log.id}
+        if not rows:
+            names = ", ".join(projection.name for projection in projections)
+            raise Refused(Code.NOT_FOUND, f"there are no earlier tables of this log for {names}")
+        ours = [
+            Generation(row.id, projection, State.PREVIOUS)
+            for projection, row in rows.items()
+            if row.version == projection.version and not row.error
+        ]
+        ids = [row.id for row in rows.values()]
+        in_a_lull(
+            database,
+            partial(swap, views_schema=VIEWS_SCHEMA, incoming=ids, was=State.PREVIOUS),
+            lambda: _catch_up(config, database, log, ours, report),
+        )
+    return [projection.name for projection in rows]
+
+
+def discard(config: Config, projections: Sequence[Projection], into: str | None = None) -> int:
+    """Drops previous and unfinished tables, or with `into` all that were built for that schema."""
+    doomed = sa.select(table.c.id).where(table.c.views_schema == (into or VIEWS_SCHEMA))
+    if into is None:
+        names = [projection.name for projection in projections]
+        doomed = doomed.where(table.c.projection.in_(names), table.c.state != State.LIVE)
+    with _database(config) as database, database.transaction() as connection:
+        control.lock(connection)
+        if into is not None:
+            _check_schema(connection, into)
+        for generation in (ids := connection.scalars(doomed).all()):
+            generations.drop(connection, generation)
+        if into is not None and ids:
+            status = sa.Table(generations.STATUS_VIEW, sa.MetaData(), schema=into)
+            connection.execute(sa.schema.DropView(status, if_exists=True))
+    return len(ids)
+
+
+@contextmanager
+def _database(config: Config) -> Iterator[Database]:
+    with closing(Database(config, "replay")) as database:
+        try:
+            yield database
+        except Fenced:
+            message = "another replay is at work on these projections: let it finish"
+            raise Refused(Code.INVALID_STATE, message) from None
+
+
+def _check_schema(connection: sa.Connection, schema: str) -> None:
+    if not re.fullmatch(r"[a-z_][a-z0-9_]{0,62}", schema):
+        raise invalid(f"a schema's name is up to 63 of a-z, 0-9 and _, not {schema!a:.80}")
+    if _RESERVED.fullmatch(schema):
+        raise invalid(f"the schema {schema} is reserved: choose another for --into")
+    ours = connection.scalar(sa.select(sa.exists().where(table.c.views_schema == schema)))
+    used = "SELECT 1 FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = %s"
+    if not ours and connection.exec_driver_sql(used, (schema,)).first():
+        raise invalid(f"the schema {schema} is in use: choose a new one for --into")
+
+
+def _building(
+    connection: sa.Connection, projection: Projection, log: Log, schema: str, until: datetime | None
+) -> Generation:
+    if row := generations.find(connection, projection.name, State.BUILDING, schema):
+        latest = sa.select(sa.func.max(positions.c.event_time)).filter_by(generation=row.id)
+        too_far = until and (connection.scalar(latest) or until) > until
+        # After a failure the code has changed, so what it wrote before no longer counts.
+        same = (row.version, row.log_id, row.error) == (projection.version, log.id, None)
+        if same and not too_far:
+            return Generation(row.id, projection, State.BUILDING)
+        generations.drop(connection, row.id)
+    return generations.create(connection, projection, log, State.BUILDING, schema)
+
+
+def _events(connection: sa.Connection, targets: Sequence[Generation]) -> int:
+    return min(sum(generations.numbers(connection, target.id)) for target in targets)
+
+
+def _catch_up(
+    config: Config, database: Database, log: Log, targets: Sequence[Generation], report: Report
+) -> None:
+    """Chases the end of the log until it is near, or comes no nearer."""
+    last = math.inf
+    while targets:
+        began = time.monotonic()
+        events = fill(config, database, targets, last_numbers(config, log), report)
+        if time.monotonic() - began < _CLOSE_SECONDS or not 0 < events < last:
+            return
+        last = events
+
+
+def _analyze(database: Database, targets: Sequence[Generation]) -> None:
+    """Or the first reads after the swap would be planned as if the tables were empty."""
+    for target in targets:
+        with database.transaction() as connection:
+            quote = connection.dialect.identifier_preparer.quote_identifier
+            names = [f"{target.schema}.{quote(t.name)}" for t in target.projection.tables]
+            connection.exec_driver_sql(f"ANALYZE {', '.join(names)}")
