@@ -62,7 +62,6 @@ def fill(
         applied = [generations.numbers(connection, target.id) for target in targets]
     read = [min(column) for column in zip(*applied, goal, strict=True)]
     before = sum(read)
-    report("Projecting events", before, sum(goal))
     # A new feed whenever a partition runs past its goal, so that its later events are not read.
     while short := [p for p, number in enumerate(read) if number < goal[p]]:
         with Feed(config, database, targets, short) as feed, ThreadPoolExecutor(1) as writer:

@@ -1,0 +1,63 @@
+"""`headrace backup` and `headrace restore`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from headrace.cli.common import AsJson, console, errors, print_json, text
+from headrace.cli.progress import progress
+from headrace.operations.backups.backup import back_up
+from headrace.operations.backups.restore import restore as load
+from headrace_log.config import load_config
+
+
+def backup(
+    folder: Annotated[Path, typer.Argument(help="A new or empty folder.")], as_json: AsJson = False
+) -> None:
+    """Write the log up to now to Avro files, under load or with the processors stopped.
+
+    The master key is not in it: keep that apart.
+    """
+    config = load_config()
+    with progress() as report:
+        done = back_up(config, folder, report)
+    if done.unclean:
+        errors.print(
+            f"warning: the processor of partitions {done.unclean} did not stop cleanly, so its "
+            "last writes may be missing. Run a processor and back up again to include them."
+        )
+    if as_json:
+        print_json(done)
+    else:
+        console.print(
+            f"Wrote {done.events:,} events up to {text(done.time)} and {done.follow_ups:,} "
+            f"follow-ups in flight to {text(str(folder))} ({done.bytes / 1e6:,.1f} MB)."
+        )
+
+
+def restore(
+    folder: Annotated[Path, typer.Argument(help="What `headrace backup` wrote.")],
+    partitions: Annotated[
+        int | None, typer.Option(min=1, help="For new topics. By default, HEADRACE_PARTITIONS.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Load a backup into an empty cluster, or under an unused prefix. Interrupted, it resumes.
+
+    Stop the deployment that the backup came from first, or both could issue one identifier.
+    """
+    config = load_config()
+    with progress() as report:
+        done = load(config, folder, partitions=partitions, report=report)
+    if as_json:
+        print_json(done)
+    else:
+        console.print(
+            f"Restored {done.events:,} events up to {text(done.time)} and {done.follow_ups:,} "
+            f"follow-ups into {config.prefix}.* with {done.partitions} partitions."
+        )
+    errors.print(
+        f"Every sequence skips {done.identifiers_skipped:,} identifiers. If one was moved forward "
+        "after the backup, move it again.\nNext: run `headrace replay`, and start the roles."
+    )

@@ -1,0 +1,132 @@
+"""Writes a cut of the log to a folder."""
+
+import json
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from datetime import datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from fastavro.schema import to_parsing_canonical_form
+
+from headrace.operations.backups import files
+from headrace.operations.backups.cut import Cut, take_cut
+from headrace.operations.backups.files import LogRecord, Manifest
+from headrace_log.config import Config
+from headrace_log.scanner import Scanner, Stored
+from headrace_log.topics import Topic, describe_log
+from headrace_projections.filling import Report, unheard
+from headrace_schemas import codec
+from headrace_schemas.catalog import MAGIC, PREFIX_BYTES, layouts
+from headrace_schemas.errors import Code, Refused, invalid
+from headrace_schemas.fields import to_datetime
+
+
+class BackedUp(msgspec.Struct, frozen=True):
+    """`unclean` partitions lost their processor in a crash, and may lack its last answers."""
+
+    time: datetime
+    events: int
+    follow_ups: int
+    bytes: int
+    unclean: list[int]
+
+
+def back_up(config: Config, folder: Path, report: Report = unheard) -> BackedUp:
+    """Works under load, and with every processor stopped. A failure leaves no files."""
+    log = describe_log(config)
+    with _new_folder(folder), Scanner(config) as scanner:
+        cut = take_cut(config, log, scanner)
+        copier = _Copier(scanner, cut, report)
+        partitions = range(log.partitions)
+        follow_ups = files.write_file(folder / "follow-ups.avro", copier.follow_ups(partitions))
+        cut.confirm(config, log, scanner)
+        events = [
+            files.write_file(folder / f"events-{p}.avro", copier.events(p)) for p in partitions
+        ]
+        manifest = Manifest(
+            release=version("headrace"),
+            log_id=log.id,
+            time_us=cut.time_us,
+            events=events,
+            follow_ups=follow_ups,
+            schemas=copier.schemas(),
+        )
+        files.write_manifest(folder, manifest)
+    return BackedUp(
+        to_datetime(cut.time_us),
+        sum(file.records for file in events),
+        follow_ups.records,
+        sum(file.bytes for file in (*events, follow_ups)),
+        [p for p in partitions if cut.checkpoints[p].ahead and not cut.live],
+    )
+
+
+@contextmanager
+def _new_folder(folder: Path) -> Iterator[None]:
+    if (existed := folder.exists()) and (not folder.is_dir() or any(folder.iterdir())):
+        raise invalid(f"{folder} exists already: name a new or empty folder")
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    try:
+        yield
+    except BaseException:
+        with suppress(OSError):
+            for path in (*folder.glob("*.avro"), folder / files.MANIFEST):
+                path.unlink(missing_ok=True)
+            if not existed:
+                folder.rmdir()
+        raise
+
+
+class _Copier:
+    def __init__(self, scanner: Scanner, cut: Cut, report: Report) -> None:
+        self._scanner, self._cut, self._report = scanner, cut, report
+        self._prefixes: set[bytes] = set()
+        self._done, self._total = 0, sum(c.event_number for c in cut.checkpoints)
+
+    def follow_ups(self, partitions: range) -> Iterator[LogRecord]:
+        for partition in partitions:
+            for sent_at, record in self._cut.in_flight(self._scanner, partition):
+                yield self._copy(record, sent_at)
+
+    def events(self, partition: int) -> Iterator[LogRecord]:
+        cut, number = self._cut, 0
+        least = cut.checkpoints[partition].event_number
+        records: Any = self._scanner.read(Topic.EVENTS, partition, 0)
+        with closing(records):
+            for record in records:
+                event = codec.decode(record.value)
+                if event.number != number + 1:
+                    raise _missing(partition, number + 1)
+                if event.time_us > cut.time_us or (number == least and not cut.live):
+                    break
+                number += 1
+                yield self._copy(record, event.time_us)
+                if number % 1000 == 0:
+                    self._report("Writing events", self._done + min(number, least), self._total)
+        if number < least:
+            raise _missing(partition, number + 1)
+        self._done += least
+        self._report("Writing events", self._done, self._total)
+
+    def schemas(self) -> dict[str, Any]:
+        forms = {p: to_parsing_canonical_form(layouts()[p].written) for p in sorted(self._prefixes)}
+        return {p.removeprefix(MAGIC).hex(): json.loads(form) for p, form in forms.items()}
+
+    def _copy(self, record: Stored, time_us: int) -> LogRecord:
+        value = record.value or b""
+        if layout := layouts().get(value[:PREFIX_BYTES]):  # else it is bound for the dead letters
+            self._prefixes.add(layout.prefix)
+        return {
+            "type": layout.cls.__name__ if layout else "",
+            "time_us": time_us,
+            "key": record.key or b"",
+            "value": value,
+            "headers": {name: text or b"" for name, text in record.headers},
+        }
+
+
+def _missing(partition: int, number: int) -> Refused:
+    return Refused(Code.POSITION_LOST, f"event {number} of partition {partition} is not in the log")

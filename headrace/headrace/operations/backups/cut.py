@@ -1,0 +1,117 @@
+"""Chooses what a backup holds: the events up to one log time, and the follow-ups then in flight.
+
+A follow-up is never decided at a time before its sender's, so no effect is in the cut without
+its cause. A partition's time after a record is the latest stamp so far, so the commands topic
+itself tells which follow-ups were still undecided.
+"""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from typing import NamedTuple
+
+from confluent_kafka import Consumer, KafkaException, TopicPartition
+
+from headrace_log.checkpoints import last_checkpoint
+from headrace_log.config import Config
+from headrace_log.scanner import Scanner, Stored
+from headrace_log.topics import Log, Topic, unreachable
+from headrace_producers.barriers import Barriers
+from headrace_producers.sender import Sender
+from headrace_schemas.errors import Code, Refused, Unavailable
+from headrace_schemas.protocol import RESTORING, Checkpoint
+from headrace_streams.runtime.intake import Request
+
+_PATIENCE_SECONDS = 30
+
+
+class Cut(NamedTuple):
+    """Each partition was at its checkpoint at or before `time_us`."""
+
+    time_us: int
+    checkpoints: list[Checkpoint]
+    live: bool  # if not, nothing after the checkpoints has been decided
+
+    def in_flight(self, scanner: Scanner, partition: int) -> Iterator[tuple[int, Stored]]:
+        """The follow-ups sent by the cut's time and not decided by then, with when each was sent.
+
+        A record whose timers a checkpoint left half fired is stamped no later than that
+        checkpoint, so it too is decided within a live cut.
+        """
+        passed = not self.live
+        start = self.checkpoints[partition].command_offset
+        for record in scanner.read(Topic.COMMANDS, partition, start):
+            sent_at = Request(record).sent_at
+            passed = passed or max(record.timestamp * 1000, sent_at or 0) > self.time_us
+            if passed and sent_at is not None and sent_at <= self.time_us:
+                yield sent_at, record
+
+    def confirm(self, config: Config, log: Log, scanner: Scanner) -> None:
+        """A cut of a stopped log holds only if the log stayed stopped while it was read."""
+        if not self.live and _stopped_cut(config, log, scanner) != self:
+            raise Unavailable(
+                Code.SERVICE_UNAVAILABLE,
+                "some partitions are being decided, while others do not answer: see "
+                "`headrace status`, and back up once all processors serve or all are stopped",
+            )
+
+
+def take_cut(config: Config, log: Log, scanner: Scanner) -> Cut:
+    """It holds every write answered before now. With no processor, it takes the log as it lies."""
+    partitions = range(log.partitions)
+    with closing(Sender(config, log)) as sender:
+        barriers = Barriers(sender)
+        try:
+            numbers = barriers.numbers(partitions)
+        except Unavailable:
+            return _stopped_cut(config, log, scanner)
+        for _ in _patience("the partitions did not commit"):
+            checkpoints = _checkpoints(scanner, log.partitions)
+            if all(checkpoints[p].event_number >= numbers[p] for p in partitions):
+                break
+        time_us = max(checkpoint.now for checkpoint in checkpoints)
+        for _ in _patience("some partitions' time stays behind the others'"):
+            if not (idle := [p for p in partitions if last_checkpoint(scanner, p).now <= time_us]):
+                break
+            barriers.numbers(idle)  # any command brings a partition the time
+    _await_transactions(config, log, scanner)
+    return Cut(time_us, checkpoints, live=True)
+
+
+def _stopped_cut(config: Config, log: Log, scanner: Scanner) -> Cut:
+    _await_transactions(config, log, scanner)
+    checkpoints = _checkpoints(scanner, log.partitions)
+    if any(checkpoint.rules == RESTORING for checkpoint in checkpoints):
+        raise Refused(Code.INVALID_STATE, "this log is half restored: finish the restore first")
+    return Cut(max(checkpoint.now for checkpoint in checkpoints), checkpoints, live=False)
+
+
+def _await_transactions(config: Config, log: Log, scanner: Scanner) -> None:
+    """Until all that was written so far can be read: an open transaction hides what follows."""
+    uncommitted = {"isolation.level": "read_uncommitted"}
+    topics = (Topic.CHECKPOINTS, Topic.EVENTS, Topic.COMMANDS)
+    places = [(topic, partition) for topic in topics for partition in range(log.partitions)]
+    with closing(Consumer(config.consumer_options() | uncommitted)) as consumer:
+        try:
+            ends = [
+                consumer.get_watermark_offsets(TopicPartition(config.topic(topic), p), timeout=5)[1]
+                for topic, p in places
+            ]
+        except KafkaException as error:
+            raise unreachable(config, error) from None
+    for place, end in zip(places, ends, strict=True):
+        for _ in _patience(f"a transaction stays open on the topic {config.topic(place[0])}"):
+            if scanner.bounds(*place)[1] >= end:
+                break
+
+
+def _patience(otherwise: str) -> Iterator[None]:
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        yield
+        time.sleep(0.1)
+    raise Unavailable(Code.SERVICE_UNAVAILABLE, f"{otherwise}: see `headrace status`")
+
+
+def _checkpoints(scanner: Scanner, partitions: int) -> list[Checkpoint]:
+    return [last_checkpoint(scanner, partition) for partition in range(partitions)]

@@ -1,0 +1,202 @@
+"""Loads a backup into an empty log, with any number of partitions.
+
+Until the last transaction, every checkpoint says that a restore is under way, and no processor
+serves it. The checkpoints also count the events written, so an interrupted restore resumes.
+"""
+
+import heapq
+import time
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from importlib.metadata import version
+from operator import itemgetter
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from headrace.operations.backups import files
+from headrace.operations.backups.files import LogRecord, Manifest
+from headrace.operations.setup import set_up_topics
+from headrace_log.checkpoints import CHECKPOINT_KEY, last_checkpoint
+from headrace_log.config import Config
+from headrace_log.partitioning import key_on, partition_of
+from headrace_log.scanner import Scanner
+from headrace_log.topics import Log, Topic
+from headrace_projections.filling import Report, unheard
+from headrace_schemas import codec, protocol
+from headrace_schemas.errors import Code, Refused, Unavailable
+from headrace_schemas.fields import to_datetime
+from headrace_schemas.keys import Key
+from headrace_schemas.limits import MB
+from headrace_schemas.messages import AnyEvent, Event, Fact
+from headrace_schemas.protocol import RESTORING, Checkpoint
+from headrace_schemas.settings import (
+    SETTINGS,
+    CopySettings,
+    Settings,
+    SettingsChanged,
+    SettingsCopied,
+)
+from headrace_streams.deciders import RULES
+from headrace_streams.runtime.journal import JournalFailure, KafkaJournal, Outgoing
+
+_TRANSACTION_BYTES = 4 * MB
+_WRITER = -1  # a transactional id of its own, since waiting processors keep fencing theirs
+_CAUSE = "restore"
+
+
+class Restored(msgspec.Struct, frozen=True):
+    """The state as of `time`. Every sequence has been moved forward by `identifiers_skipped`."""
+
+    log_id: str
+    partitions: int
+    time: datetime
+    events: int
+    follow_ups: int
+    identifiers_skipped: int
+
+
+def restore(
+    config: Config, folder: Path, *, partitions: int | None = None, report: Report = unheard
+) -> Restored:
+    """Checks the whole backup first, and creates the topics if they are missing."""
+    manifest = files.open_backup(folder)
+    log = set_up_topics(replace(config, partitions=partitions or config.partitions))
+    if partitions not in (None, log.partitions):
+        has = f"the topics {config.prefix}.* exist with {log.partitions} partitions"
+        raise Refused(Code.INVALID_STATE, f"{has}: restore under another HEADRACE_PREFIX")
+    mark = f"restore {manifest.sha256[:16]}"
+    try:
+        with KafkaJournal(config, log, _WRITER) as journal:
+            journal.fence()
+            loader = _Loader(journal, _reserve(config, log, journal, mark))
+            loader.load(_in_time_order(folder, manifest), _count(manifest), report)
+            skipped = loader.finish(manifest.time_us, files.read_file(folder, manifest.follow_ups))
+    except JournalFailure as error:
+        message = f"the restore was interrupted ({error}): run it again, and it resumes"
+        raise Unavailable(Code.SERVICE_UNAVAILABLE, message) from None
+    moment, follow_ups = to_datetime(manifest.time_us), manifest.follow_ups.records
+    return Restored(log.id, log.partitions, moment, _count(manifest), follow_ups, skipped)
+
+
+def _count(manifest: Manifest) -> int:
+    return sum(file.records for file in manifest.events)
+
+
+def _in_time_order(folder: Path, manifest: Manifest) -> Iterator[LogRecord]:
+    """The same order every time, in which each file keeps its own."""
+    sources = [files.read_file(folder, file) for file in manifest.events]
+    return heapq.merge(*sources, key=itemgetter("time_us"))
+
+
+def _reserve(config: Config, log: Log, scanner: Scanner, mark: str) -> list[Checkpoint]:
+    """Takes every partition from any processor that idles on the empty log, and marks it."""
+    partitions = range(log.partitions)
+    found = [_empty(config, scanner, p, mark) for p in partitions]  # before anyone is disturbed
+    for p in partitions:
+        if found[p].release == mark:
+            continue
+        with KafkaJournal(config, log, p) as journal:
+            journal.fence()
+            try:
+                empty = _empty(config, journal, p, mark)
+            except Refused:  # somebody wrote this instant: the log is theirs
+                unmarked = [Checkpoint(c.command_offset, c.now) for c in found[:p]]
+                journal.commit(_checkpoint_records(unmarked))
+                raise
+            offset = max(empty.command_offset, journal.bounds(Topic.COMMANDS, p)[0])
+            found[p] = Checkpoint(offset, empty.now, rules=RESTORING, release=mark, ahead=True)
+            journal.commit([_checkpoint_record(p, found[p])])
+    return found
+
+
+def _empty(config: Config, scanner: Scanner, partition: int, mark: str) -> Checkpoint:
+    checkpoint = last_checkpoint(scanner, partition)
+    if checkpoint.release != mark and (
+        checkpoint.rules == RESTORING or scanner.bounds(Topic.EVENTS, partition)[1]
+    ):
+        what = "a part of another backup" if checkpoint.rules == RESTORING else "events"
+        remedy = "restore into an empty cluster, or under another HEADRACE_PREFIX"
+        raise Refused(Code.INVALID_STATE, f"the topics {config.prefix}.* hold {what}: {remedy}")
+    return checkpoint
+
+
+def _checkpoint_record(partition: int, checkpoint: Checkpoint) -> Outgoing:
+    return Outgoing(Topic.CHECKPOINTS, partition, CHECKPOINT_KEY, codec.encode(checkpoint))
+
+
+def _checkpoint_records(checkpoints: Iterable[Checkpoint]) -> list[Outgoing]:
+    return [_checkpoint_record(p, checkpoint) for p, checkpoint in enumerate(checkpoints)]
+
+
+class _Loader:
+    def __init__(self, journal: KafkaJournal, marks: list[Checkpoint]) -> None:
+        self._journal, self._marks, self._partitions = journal, marks, len(marks)
+        self._numbers = [0] * len(marks)
+        self._records: list[Outgoing] = []
+        self._settings = Settings()
+        self._sequences: dict[bytes, int] = {}  # of the settings and their copies
+
+    def load(self, records: Iterable[LogRecord], total: int, report: Report) -> None:
+        size = 0
+        for done, record in enumerate(records):
+            key, event = record["key"], codec.decode(record["value"])
+            if isinstance(event.body, SettingsChanged | SettingsCopied):
+                self._sequences[key] = event.sequence
+                if isinstance(event.body, SettingsChanged):
+                    self._settings = event.body.settings
+            self._add(key, event, record["headers"])
+            if (size := size + 200 + len(record["value"])) > _TRANSACTION_BYTES:
+                self._commit_progress()
+                report("Loading events", done, total)
+                size = 0
+        self._commit_progress()
+        report("Loading events", total, total)
+
+    def finish(self, backup_us: int, follow_ups: Iterable[LogRecord]) -> int:
+        """One transaction opens the log. Gives how many identifiers every sequence skips."""
+        now = max(time.time_ns() // 1000, backup_us, *(mark.now for mark in self._marks))
+        now += 1000 - now % 1000  # the log's times are whole milliseconds
+        settings = self._settings.after_restore(backup_us, now)
+        self._emit(SETTINGS, now, SettingsChanged(_CAUSE, settings))
+        for p in range(self._partitions):
+            self._emit(key_on(p, self._partitions, CopySettings.KIND), now, SettingsCopied(settings))
+        for record in follow_ups:
+            if record["type"] != CopySettings.__name__:  # it would undo the copies above
+                key, headers = record["key"], list(record["headers"].items())
+                partition = partition_of(key, self._partitions)
+                self._records.append(
+                    Outgoing(Topic.COMMANDS, partition, key, record["value"], headers)
+                )
+        # With no snapshot, the first owner folds the events and writes a whole one.
+        self._commit(
+            Checkpoint(mark.command_offset, now, number, rules=RULES, release=version("headrace"))
+            for mark, number in zip(self._marks, self._numbers, strict=True)
+        )
+        return settings.id_skip - self._settings.id_skip
+
+    def _emit(self, key: Key, now: int, body: Fact) -> None:
+        sequence = self._sequences.get(key.encode(), 0) + 1
+        event = Event(*key, sequence, 0, _CAUSE, _CAUSE, now, body)
+        self._add(key.encode(), event, {protocol.KIND_HEADER: key.kind.encode()})
+
+    def _add(self, key: bytes, event: AnyEvent, headers: dict[str, bytes]) -> None:
+        partition = partition_of(key, self._partitions)
+        number = self._numbers[partition] = self._numbers[partition] + 1
+        if number > self._marks[partition].event_number:  # else an earlier run wrote it
+            value, stamp = codec.encode_event(replace(event, number=number)), event.time_us // 1000
+            self._records.append(
+                Outgoing(Topic.EVENTS, partition, key, value, list(headers.items()), stamp)
+            )
+
+    def _commit_progress(self) -> None:
+        if self._records:
+            self._commit(
+                replace(mark, event_number=max(number, mark.event_number))
+                for mark, number in zip(self._marks, self._numbers, strict=True)
+            )
+
+    def _commit(self, checkpoints: Iterable[Checkpoint]) -> None:
+        self._journal.commit([*self._records, *_checkpoint_records(checkpoints)])
+        self._records.clear()

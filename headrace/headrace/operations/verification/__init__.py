@@ -1,0 +1,1 @@
+"""Verification: the projections against the log, and the log against its own rules."""

@@ -1,0 +1,64 @@
+"""Rules that the events must keep, worked out with none of the deciders' code."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from headrace.operations.verification.findings import Fault
+from headrace_schemas import documents
+from headrace_schemas.messages import AnyEvent
+from headrace_schemas.wallets import WALLET, BatchSettled, CreditsFrozen, CreditsGranted
+from headrace_streams.runtime.store import Store
+
+Faults = Iterator[tuple[Fault, str]]
+
+
+class Notes:
+    """What an audit remembers of each entity. It shares the fold's store, under its own letter."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._fresh: dict[bytes, bytes | None] = {}
+
+    def swap(self, event: AnyEvent, name: str, value: Any) -> Any:
+        """Notes `value`, and gives what was noted before, or None."""
+        key = "\0".join(("a", event.workspace, event.kind, event.id, name)).encode()
+        before = self._fresh[key] if key in self._fresh else self._store.get(key)
+        self._fresh[key] = None if value is None else documents.dump(value)
+        return None if before is None else documents.load(before)
+
+    def flush(self) -> None:
+        self._store.write(self._fresh)
+        self._fresh = {}
+
+
+def credits(event: AnyEvent, notes: Notes) -> Faults:
+    """Each balance is the last one moved by the event's amounts, and nothing is paid twice."""
+    fact = event.body
+    now = [fact.balance.granted, fact.balance.available, fact.balance.frozen, fact.balance.spent]
+    granted, available, frozen, spent = notes.swap(event, "balance", now) or (0, 0, 0, 0)
+    match fact:
+        case CreditsGranted(amount=amount):
+            granted, available = granted + amount, available + amount
+            if notes.swap(event, f"grant {fact.reference}", True):
+                yield Fault.CREDITS, f"grants the reference {fact.reference!r} again"
+        case CreditsFrozen(terms=terms):
+            price = terms.total_count * terms.cost_per_item
+            available, frozen = available - price, frozen + price
+            notes.swap(event, f"hold {fact.batch_id}", [price, terms.cost_per_item])
+            if notes.swap(event, f"request {terms.request_id}", True):
+                yield Fault.CREDITS, f"pays for the request {terms.request_id!r} again"
+        case BatchSettled(charged_credits=charged, refunded_credits=refunded):
+            available, frozen = available + refunded, frozen - charged - refunded
+            spent += charged
+            if (hold := notes.swap(event, f"hold {fact.batch_id}", None)) is None:
+                yield Fault.CREDITS, f"settles {fact.batch_id}, for which nothing is frozen"
+            elif (charged, charged + refunded) != (fact.progress.succeeded * hold[1], hold[0]):
+                done = f"{fact.progress.succeeded} successes at {hold[1]} of {hold[0]} frozen"
+                yield Fault.CREDITS, f"charges {charged} and refunds {refunded} for {done}"
+    if now != (due := [granted, available, frozen, spent]):
+        yield Fault.CREDITS, f"leaves granted, available, frozen and spent at {now}, not {due}"
+    elif min(now) < 0:
+        yield Fault.CREDITS, f"leaves granted, available, frozen and spent at {now}, below zero"
+
+
+AUDITS: dict[str, Callable[[AnyEvent, Notes], Faults]] = {WALLET: credits}

@@ -1,0 +1,78 @@
+"""Folds the log afresh with the deciders' own `evolve`, checking each event on the way."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from headrace.operations.verification.audits import AUDITS, Notes
+from headrace.operations.verification.findings import Fault, Findings
+from headrace_log.partitioning import partition_of
+from headrace_log.scanner import Stored
+from headrace_schemas import codec
+from headrace_schemas.keys import Key
+from headrace_schemas.limits import MB
+from headrace_schemas.messages import AnyEvent
+from headrace_streams.deciders import all_deciders
+from headrace_streams.runtime.recovery import apply, chunks
+from headrace_streams.runtime.state import Rows, State
+from headrace_streams.runtime.store import Store
+
+
+class Fold:
+    """All state is in the store, so memory stays the same for any log."""
+
+    def __init__(self, store: Store, partitions: int, findings: Findings) -> None:
+        self._deciders, self._partitions, self._findings = all_deciders(), partitions, findings
+        self._state = State(store, self._deciders, 32 * MB)
+        self._notes = Notes(store)
+
+    def root(self, key: Key) -> Any:
+        return self._state.head(key.kind, key.encode()).root
+
+    def partition(self, partition: int, records: Iterable[Stored], last: int) -> Iterable[int]:
+        """Folds up to the event numbered `last`, yielding how far it has come."""
+        number = time_us = 0
+        for chunk in chunks(records):
+            rows: Rows = {}
+            for record in chunk:
+                if (event := codec.decode(record.value or b"")).number > last:
+                    break
+                if event.number != number + 1:
+                    self._fault(Fault.ORDER, event, f"follows event {number} of its partition")
+                if event.time_us < time_us:
+                    self._fault(Fault.ORDER, event, "is earlier than its partition's last event")
+                number, time_us = event.number, event.time_us
+                self._apply(partition, event, rows)
+            self._state.settle(rows, (), None, track=False)
+            self._notes.flush()
+            yield number
+            if number == last:
+                return
+        if number < last:
+            where = f"partition {partition}"
+            self._findings.add(Fault.ORDER, where, f"ends at event {number}, not {last}")
+
+    def _apply(self, partition: int, event: AnyEvent, rows: Rows) -> None:
+        self._findings.events += 1
+        entity = Key(event.workspace, event.kind, event.id).encode()
+        decider = self._deciders[event.kind]
+        if (owner := partition_of(entity, self._partitions)) != partition:
+            self._fault(Fault.ORDER, event, f"is on partition {partition}, not {owner}")
+        if event.sequence != (sequence := self._state.head(event.kind, entity).sequence) + 1:
+            self._fault(Fault.ORDER, event, f"follows the entity's event {sequence}")
+        if version := decider.version_of(event):
+            before = self._notes.swap(event, "version", version) or 0
+            if version != before + 1:
+                self._fault(Fault.ORDER, event, f"makes version {version} after version {before}")
+        if audit := AUDITS.get(event.kind):
+            for fault, detail in audit(event, self._notes):
+                self._fault(fault, event, detail)
+        try:
+            apply(self._state, decider, event, entity, rows)
+        except (OSError, MemoryError):
+            raise
+        except Exception as error:
+            self._fault(Fault.STATE, event, f"cannot be applied: {error!r:.300}")
+
+    def _fault(self, fault: Fault, event: AnyEvent, detail: str) -> None:
+        where = f"{event.kind} {event.id!r} in {event.workspace!r}"
+        self._findings.add(fault, where, f"event {event.sequence} ({event.type}) {detail}")

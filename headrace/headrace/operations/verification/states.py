@@ -1,0 +1,48 @@
+"""Compares views with the state that the deciders fold from the same events."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from headrace.operations.verification.findings import Fault, Findings
+from headrace.operations.verification.fold import Fold
+from headrace.operations.verification.rows import streamed
+from headrace_projections.generations import Generation
+from headrace_projections.projection import Projection
+from headrace_schemas.keys import Key
+from headrace_schemas.wallets import wallet_key
+
+
+class Mirror(NamedTuple):
+    """A view whose rows each show one entity, and the columns that its root must equal."""
+
+    key: Callable[[sa.Row[Any]], Key]
+    columns: Callable[[Any], Mapping[str, Any]]
+
+
+def _wallet(root: Any) -> Mapping[str, Any]:
+    names = ("granted", "available", "frozen", "spent")
+    return {name: getattr(root.balance, name) for name in names}
+
+
+_MIRRORS = {"wallets": Mirror(lambda row: wallet_key(row.workspace), _wallet)}
+
+
+def is_mirrored(projection: Projection) -> bool:
+    return not _MIRRORS.keys().isdisjoint(projection.views)
+
+
+def compare(connection: sa.Connection, fresh: Generation, fold: Fold, findings: Findings) -> None:
+    for name in fresh.projection.views.keys() & _MIRRORS.keys():
+        mirror = _MIRRORS[name]
+        for row in streamed(connection, sa.select(fresh.view(name))):
+            key = mirror.key(row)
+            where = f"{key.kind} {key.id!r} in {key.workspace!r}"
+            if (root := fold.root(key)) is None:
+                findings.add(Fault.STATE, where, f"is in the view {name}, but has no state")
+                continue
+            for column, value in mirror.columns(root).items():
+                if (shown := getattr(row, column)) != value:
+                    has = f"has {column} {value!r:.120}, but the view {name} shows {shown!r:.120}"
+                    findings.add(Fault.STATE, where, has)
