@@ -19,9 +19,10 @@ from headrace_log.topics import Log, Topic, unreachable
 from headrace_producers.barriers import Barriers
 from headrace_producers.sender import Sender
 from headrace_schemas.errors import Code, Refused, Unavailable
-from headrace_schemas.protocol import RESTORING, Checkpoint
+from headrace_schemas.protocol import Checkpoint
 from headrace_streams.runtime.intake import Request
 
+RESTORING = -1
 _PATIENCE_SECONDS = 30
 
 

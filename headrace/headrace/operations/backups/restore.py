@@ -16,6 +16,7 @@ import msgspec
 from msgspec.structs import replace
 
 from headrace.operations.backups import files
+from headrace.operations.backups.cut import RESTORING
 from headrace.operations.backups.files import LogRecord, Manifest
 from headrace.operations.setup import set_up_topics
 from headrace_log.checkpoints import CHECKPOINT_KEY, last_checkpoint
@@ -30,7 +31,7 @@ from headrace_schemas.fields import to_datetime
 from headrace_schemas.keys import Key
 from headrace_schemas.limits import MB
 from headrace_schemas.messages import AnyEvent, Event, Fact
-from headrace_schemas.protocol import RESTORING, Checkpoint
+from headrace_schemas.protocol import Checkpoint
 from headrace_schemas.settings import (
     SETTINGS,
     CopySettings,
@@ -161,7 +162,9 @@ class _Loader:
         settings = self._settings.after_restore(backup_us, now)
         self._emit(SETTINGS, now, SettingsChanged(_CAUSE, settings))
         for p in range(self._partitions):
-            self._emit(key_on(p, self._partitions, CopySettings.KIND), now, SettingsCopied(settings))
+            self._emit(
+                key_on(p, self._partitions, CopySettings.KIND), now, SettingsCopied(settings)
+            )
         for record in follow_ups:
             if record["type"] != CopySettings.__name__:  # it would undo the copies above
                 key, headers = record["key"], list(record["headers"].items())

@@ -19,7 +19,9 @@ def compare(
             table.to_metadata(sa.MetaData(), schema=generation.schema).alias(name)
             for generation, name in ((live, "has"), (fresh, "wants"))
         )
-        findings.rows += connection.execute(sa.select(sa.func.count()).select_from(has)).scalar_one()
+        findings.rows += connection.execute(
+            sa.select(sa.func.count()).select_from(has)
+        ).scalar_one()
         key = [column.name for column in table.primary_key]
         rest = [column.name for column in table.c if not column.primary_key]
         for row in streamed(connection, _differences(has, wants, key, rest)):

@@ -12,6 +12,7 @@ from headrace_projections.generations import Generation
 from headrace_projections.projection import Projection
 from headrace_schemas.keys import Key
 from headrace_schemas.wallets import wallet_key
+from headrace_streams.deciders.blocks.rows import BlockRow
 
 
 class Mirror(NamedTuple):
@@ -26,7 +27,16 @@ def _wallet(root: Any) -> Mapping[str, Any]:
     return {name: getattr(root.balance, name) for name in names}
 
 
-_MIRRORS = {"wallets": Mirror(lambda row: wallet_key(row.workspace), _wallet)}
+def _block(root: Any) -> Mapping[str, Any]:
+    if not isinstance(root, BlockRow):
+        return {"version": None}
+    return {"version": root.version, "type": root.block_type, "data": root.data, "meta": root.meta}
+
+
+_MIRRORS = {
+    "blocks": Mirror(lambda row: Key(row.workspace, "block", row.id), _block),
+    "wallets": Mirror(lambda row: wallet_key(row.workspace), _wallet),
+}
 
 
 def is_mirrored(projection: Projection) -> bool:
