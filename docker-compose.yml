@@ -2,7 +2,7 @@
 #
 #   printf 'POSTGRES_PASSWORD=%s\nHEADRACE_MASTER_KEY=%s\n' \
 #     "$(openssl rand -hex 16)" "$(openssl rand -hex 32)" > .env
-#   docker compose up --build --scale processor=2
+#   docker compose --profile monitoring up --build --scale processor=2
 name: headrace
 
 x-role: &role
@@ -16,6 +16,15 @@ x-role: &role
     HEADRACE_MASTER_KEY: ${HEADRACE_MASTER_KEY:?see the top of docker-compose.yml}
     HEADRACE_PARTITIONS: 4
     HEADRACE_REPLICAS: 1
+    HEADRACE_MONITOR_HOST: 0.0.0.0
+    HEADRACE_MONITOR_PORT: 9464
+    HEADRACE_HOST: 0.0.0.0
+    HEADRACE_PORT: 8080
+    HEADRACE_REDIS_URL: redis://valkey:6379
+  healthcheck:
+    test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:9464/readyz')"]
+    interval: 10s
+    start_period: 60s
   depends_on:
     setup:
       condition: service_completed_successfully
@@ -77,6 +86,8 @@ services:
     <<: *role
     command: [setup]
     restart: "no"
+    healthcheck:
+      disable: true
     depends_on:
       kafka:
         condition: service_healthy
@@ -91,6 +102,53 @@ services:
     <<: *role
     command: [projector]
 
+  worker:
+    <<: *role
+    command: [worker]
+
+  gateway:
+    <<: *role
+    command: [gateway]
+    ports:
+      - 127.0.0.1:8080:8080
+
+  valkey:
+    image: valkey/valkey:8
+    restart: unless-stopped
+    command: [valkey-server, --save, "", --maxmemory, 64mb, --maxmemory-policy, allkeys-lru]
+    healthcheck:
+      test: [CMD, valkey-cli, ping]
+      interval: 10s
+
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    profiles: [monitoring]
+    restart: unless-stopped
+    ports:
+      - 127.0.0.1:9090:9090
+    volumes:
+      - ./deploy/prometheus.yml:/etc/prometheus/prometheus.yml:ro
+      - ./deploy/alerts.yml:/etc/prometheus/alerts.yml:ro
+      - prometheus:/prometheus
+    healthcheck:
+      test: [CMD, wget, -q, --spider, "http://127.0.0.1:9090/-/ready"]
+      interval: 10s
+
+  grafana:
+    image: grafana/grafana:12.1.0
+    profiles: [monitoring]
+    restart: unless-stopped
+    ports:
+      - 127.0.0.1:3000:3000
+    volumes:
+      - ./deploy/grafana/datasource.yml:/etc/grafana/provisioning/datasources/headrace.yml:ro
+      - ./deploy/grafana/provider.yml:/etc/grafana/provisioning/dashboards/headrace.yml:ro
+      - ./deploy/grafana/dashboard.json:/etc/grafana/dashboards/headrace.json:ro
+    healthcheck:
+      test: [CMD, wget, -q, --spider, "http://127.0.0.1:3000/api/health"]
+      interval: 10s
+
 volumes:
   kafka:
   postgres:
+  prometheus:

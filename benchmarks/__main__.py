@@ -3,29 +3,27 @@
 import argparse
 import importlib
 import json
-import pkgutil
 import tempfile
 from pathlib import Path
 
-import benchmarks
 from benchmarks.harness import Bench
 from tests.support.servers import servers
 
+NAMES = ("blocks", "backlog", "growth", "ids", "batches", "workflows", "gateway", "replay")
+
 
 def main() -> None:
-    names = [module.name for module in pkgutil.iter_modules(benchmarks.__path__)]
-    names = [name for name in names if name not in ("__main__", "harness", "chart", "peers")]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(names)}")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(NAMES)}")
     parser.add_argument("--scale", type=float, default=1.0, help="below 1 for a quick trial")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--json", type=Path, help="also write the results here")
     options = parser.parse_args()
-    if unknown := set(options.names) - set(names):
+    if unknown := set(options.names) - set(NAMES):
         parser.error(f"there is no benchmark {min(unknown)!r}")
     with servers() as started, tempfile.TemporaryDirectory() as directory:
         bench = Bench(started, Path(directory), options.scale, options.runs)
-        for name in options.names or names:
+        for name in options.names or NAMES:
             importlib.import_module(f"benchmarks.{name}").run(bench)
             if options.json:
                 options.json.write_text(json.dumps(bench.results, indent=1))

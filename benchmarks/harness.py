@@ -3,6 +3,7 @@
 import statistics
 import subprocess
 import sys
+import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from tempfile import mkdtemp
 from typing import Any
 
 import psutil
+from confluent_kafka.admin import AdminClient, NewTopic
 
 from tests.support.deployment import Deployment
 from tests.support.servers import Servers
@@ -38,6 +40,21 @@ class Bench:
             if start:
                 made.start_all()
             yield made
+
+    @contextmanager
+    def topics(self, *flushing: str) -> Iterator[list[str]]:
+        """Plain topics for a peer, each "flushed" like commands or "unflushed" like replies."""
+        admin = AdminClient({"bootstrap.servers": self.servers.kafka})
+        every = {"flushed": 1, "unflushed": 2**63 - 1}
+        topics = [
+            NewTopic(f"peer-{uuid.uuid4().hex}", 4, 1, config={"flush.messages": every[how]})
+            for how in flushing
+        ]
+        for creation in admin.create_topics(topics).values():
+            creation.result()
+        yield [topic.topic for topic in topics]
+        for deletion in admin.delete_topics([topic.topic for topic in topics]).values():
+            deletion.result()
 
     def compare(
         self, work: str, unit: str, contenders: Mapping[str, Callable[[], float]], warm: bool = True

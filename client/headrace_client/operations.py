@@ -1,10 +1,11 @@
 """Lets each operation be written once, and be called directly, awaited or pipelined."""
 
 import functools
+import inspect
 from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import Future
 from types import MethodType
-from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, TypeVar, overload
+from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, TypeVar, get_args, overload
 
 from headrace_client.session import Session
 from headrace_client.steps import Call, Send, Steps
@@ -103,6 +104,9 @@ class operation(Generic[P, R]):
         def method(domain: Domain[Any], /, *args: P.args, **kwargs: P.kwargs) -> Any:
             return domain._context.drive(steps(domain, *args, **kwargs))
 
+        signature = inspect.signature(steps)
+        result = (get_args(signature.return_annotation) or [Any])[-1]
+        method.__dict__["__signature__"] = signature.replace(return_annotation=result)  # for help()
         self._method, self.__doc__ = method, steps.__doc__
 
     @overload

@@ -108,9 +108,9 @@ def test_restarts_on_markers_aborted_follow_ups_receipts_and_gaps(new_deployment
     assert "have been deleted" in processor.output()
 
     wire.delete_all_records(Topic.EVENTS)
-    with deployment.client() as hr, hr.events.watch(after="start") as watch:
-        with pytest.raises(Refused, match=r"POSITION_LOST.*offsets 0 to \d+ have been deleted"):
-            next(watch)
+    lost = pytest.raises(Refused, match=r"POSITION_LOST.*offsets 0 to \d+ have been deleted")
+    with deployment.client() as hr, hr.events.watch(after="start") as watch, lost:
+        next(watch)
     projector = deployment.start("projector")
     assert projector.process.wait(90) == 1
     assert "have been deleted" in projector.output()

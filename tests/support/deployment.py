@@ -1,6 +1,7 @@
 """A Headrace of its own on given servers: a topic prefix, a database, and roles as processes."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -34,6 +35,11 @@ class Role:
 
     def wait_for(self, text):
         wait_until(lambda: text in self.output(), what=f"{text!r} in {self.log}")
+
+    @property
+    def monitor(self):
+        """The address of its health checks and metrics."""
+        return wait_until(lambda: re.search(r"metrics at (http://[\d.:]+)", self.output()))[1]
 
     def kill(self):
         self.process.kill()
@@ -70,6 +76,7 @@ class Deployment:
         self.config = Config(**settings)
         self.variables = {f"HEADRACE_{key.upper()}": str(value) for key, value in settings.items()}
         self.variables["HEADRACE_STATE_DIR"] = str(directory / "state")
+        self.variables["HEADRACE_MONITOR_PORT"] = "0"
         self.variables["HEADRACE_ALLOW_ADDRESSES"] = "127.0.0.0/8"
         self.log = set_up(self.config) if setup else None
 

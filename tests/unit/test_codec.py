@@ -83,7 +83,7 @@ def test_any_bytes_give_a_command_or_a_refusal(tail):
 
 
 def test_a_later_releases_message_asks_for_an_upgrade():
-    with pytest.raises(Refused, match="UNSUPPORTED.*upgrade"):
+    with pytest.raises(Refused, match=r"UNSUPPORTED.*upgrade"):
         codec.decode(catalog.MAGIC + b"12345678")
 
 

@@ -1,4 +1,4 @@
-"""What every role does around its work: logs, and a clean stop on SIGTERM."""
+"""What every role does around its work: logs, health checks, metrics and a clean stop."""
 
 import logging
 import signal
@@ -6,6 +6,11 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+
+from headrace.monitoring.config import MonitoringConfig
+from headrace.monitoring.logs import set_up_logs
+from headrace.monitoring.server import serving
+from headrace_schemas import environment
 
 
 @dataclass
@@ -18,10 +23,10 @@ class Running:
 
 @contextmanager
 def running(role: str) -> Iterator[Running]:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    logging.getLogger("headrace").setLevel(logging.INFO)
-    state = Running()
+    config, state = environment.load(MonitoringConfig), Running()
+    set_up_logs(role, config)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: state.stop.set())
-    logging.getLogger("headrace").info("%s starts", role)
-    yield state
+    with serving(role, config, lambda: state.ready() and not state.stop.is_set()) as url:
+        logging.getLogger("headrace").info("%s starts; health and metrics at %s", role, url)
+        yield state

@@ -27,6 +27,7 @@ class Batch:
     late: Answers = field(default_factory=lambda: defaultdict(list))
     size: int = 0
     decisions: int = 0
+    capped: int = 0  # records whose time was too far ahead
     opened: float | None = None  # on the monotonic clock, at its first record
     urgent: bool = False  # somebody waits for the commit
     tainted: bool = False  # something from outside the log entered a decision

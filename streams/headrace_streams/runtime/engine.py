@@ -67,8 +67,9 @@ class Engine:
         if now > self.now and now > (cap := self._clock.wall_us() + CLOCK_CAP_US):
             if record.offset < self.inherited_end:
                 return False  # it must be decided as it may have been answered
-            logger.error("the log's time is %d s ahead of this host's", (now - cap) // SECOND + 300)
-            now, batch.tainted = max(self.now, cap), True
+            if not batch.capped:
+                logger.error("the log's clock is %d s past this host's cap", (now - cap) // SECOND)
+            now, batch.tainted, batch.capped = max(self.now, cap), True, batch.capped + 1
         self.now = now
         if batch.opened is None:
             batch.opened = self._clock.monotonic()

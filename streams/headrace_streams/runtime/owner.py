@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 from headrace_log.scanner import Stored
 from headrace_log.topics import Topic
 from headrace_schemas.errors import Unavailable
+from headrace_streams.runtime import metrics
 from headrace_streams.runtime.journal import Journal
 from headrace_streams.runtime.partition import Partition
 
@@ -108,6 +109,7 @@ class Owner:
                 await self._serve(await self._in_thread(take))
         except (OSError, MemoryError, Unavailable) as error:
             self.partition, self.taking = None, False
+            metrics.FAILURES.inc()
             logger.warning("partition %d must be taken again: %s", number, error)
             if not self._leaving:
                 await asyncio.sleep(0.2)
@@ -138,6 +140,7 @@ class Owner:
         batch = partition.seal(last=last)
         self._room.set()
         await self._in_thread(lambda: partition.commit(batch))
+        metrics.committed(batch)
         partition.finish(batch)
         if self._failure is None:
             partition.answer_early()

@@ -17,6 +17,7 @@ from headrace_log.patience import patiently
 from headrace_log.topics import Log, check_topics
 from headrace_schemas import environment
 from headrace_streams.deciders import all_deciders
+from headrace_streams.runtime import metrics
 from headrace_streams.runtime.clock import Clock
 from headrace_streams.runtime.faust_adapter import FaustGroup
 from headrace_streams.runtime.journal import KafkaJournal
@@ -47,12 +48,14 @@ class Processor:
     @property
     def ready(self) -> bool:
         assigned = self._assigned
-        return assigned is not None and all(self.owners[p].partition for p in assigned)
+        return assigned is not None and assigned <= self._offsets().keys()
 
     def run(self) -> None:
         """Until stopped, when it hands its partitions over. Raises what no retry can mend."""
         if (log := patiently(lambda: check_topics(self._config), self._stop)) is None:
             return
+        metrics.PARTITIONS.set(log.partitions)
+        metrics.OWNED.set_function(lambda: len(self._offsets()))
         with ExitStack() as stack:
             self._log: Log = log
             self._directory = _claim_directory(self._config, stack)
@@ -83,7 +86,7 @@ class Processor:
                 await asyncio.wait_for(group.stop(), 10)
 
     def _offsets(self) -> dict[int, int]:
-        owned = {number: owner.partition for number, owner in self.owners.items()}
+        owned = {number: owner.partition for number, owner in self.owners.copy().items()}
         return {n: it.checkpoint.command_offset for n, it in owned.items() if it}
 
     async def _on_assigned(self, partitions: set[int]) -> None:

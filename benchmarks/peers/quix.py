@@ -1,0 +1,35 @@
+"""Quix Streams, exactly once: `quix.py KAFKA INPUT OUTPUT COUNT`. Prints commands a second."""
+
+import sys
+import tempfile
+import time
+
+from quixstreams import Application
+
+kafka, source, sink, count = *sys.argv[1:4], int(sys.argv[4])
+began = []
+
+
+def swap(command, state):
+    began or began.append(time.monotonic())
+    block = state.get("block", {"version": 0})
+    assert block["version"] == command["expected_version"]
+    block = {"version": block["version"] + 1, "data": command["data"]}
+    state.set("block", block)
+    return block
+
+
+with tempfile.TemporaryDirectory() as state:
+    app = Application(
+        kafka,
+        consumer_group=source,
+        auto_offset_reset="earliest",
+        processing_guarantee="exactly-once",
+        commit_interval=1.0,
+        state_dir=state,
+        loglevel="ERROR",
+        producer_extra_config={"compression.type": "lz4"},
+    )
+    app.dataframe(app.topic(source)).apply(swap, stateful=True).to_topic(app.topic(sink))
+    app.run(count=count, collect=False)
+    print(count / (time.monotonic() - began[0]))

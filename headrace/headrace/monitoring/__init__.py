@@ -1,0 +1,1 @@
+"""Logs, health checks and the metrics endpoint of a role."""

@@ -1,0 +1,133 @@
+"""Answered writes survive the death of any process, and none is applied twice."""
+
+import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+
+from headrace import Unavailable
+from headrace_log.checkpoints import last_checkpoint
+from headrace_log.scanner import Scanner
+from tests.support.servers import private_servers
+from tests.support.waiting import wait_until
+
+BLOCKS = [f"b{n}" for n in range(12)]
+
+
+@contextmanager
+def appending(hr):
+    """Each writer appends 0, 1, 2... to its block. An append applied twice would show."""
+    answered, stop = dict.fromkeys(BLOCKS, 0), threading.Event()
+
+    def write(name):
+        hr.blocks.put(name, {"items": []})
+        while not stop.wait(0.02):
+            hr.blocks.append(name, "items", answered[name])
+            answered[name] += 1
+
+    def progress():
+        before = dict(answered)
+
+        def all_went_on():
+            for writer in writers:
+                assert not writer.done(), writer.exception()
+            return all(answered[name] > before[name] + 5 for name in BLOCKS)
+
+        wait_until(all_went_on)
+
+    with ThreadPoolExecutor(len(BLOCKS)) as pool:
+        writers = [pool.submit(write, name) for name in BLOCKS]
+        try:
+            yield answered, progress
+        finally:
+            stop.set()
+    for writer in writers:
+        writer.result()
+
+
+def projected(hr):
+    try:
+        return {block.id: block for block in hr.blocks.list().items}
+    except Unavailable:
+        return None
+
+
+def assert_whole(deployment, hr, answered):
+    blocks = wait_until(lambda: projected(hr))
+    history = (
+        "SELECT id, array_agg(version ORDER BY version) v FROM headrace.block_history GROUP BY 1"
+    )
+    versions = {row["id"]: row["v"] for row in deployment.sql(history)}
+    for name, count in answered.items():
+        assert blocks[name].data == {"items": list(range(count))}
+        assert versions[name] == list(range(1, count + 2))
+
+
+def test_killing_either_processor_or_the_projector_loses_and_repeats_nothing(new_deployment):
+    deployment = new_deployment(partitions=4)
+    second = deployment.start("processor")
+    first, projector = deployment.start_all()
+    with deployment.client(timeout_seconds=120) as hr:
+
+        def both_serve():
+            members = [m for m in hr.admin.status().members if m.role == "processor"]
+            return [len(member.partitions) for member in members] == [2, 2]
+
+        with appending(hr) as (answered, progress):
+            for victim in (first, second):
+                wait_until(both_serve)
+                progress()
+                victim.kill()
+                projector.kill()
+                projector = deployment.start("projector")
+                progress()
+                if victim is first:
+                    deployment.start("processor")
+        assert_whole(deployment, hr, answered)
+
+
+def test_deleted_local_state_comes_back_from_the_snapshot_and_later_events(new_deployment):
+    deployment = new_deployment(partitions=1)
+    processor, _ = deployment.start_all()
+    filler = "x" * 300_000
+    with deployment.client(timeout_seconds=120) as hr:
+        with hr.pipeline() as pipe:
+            for n in range(150):
+                pipe.blocks.put("old", {"n": n})
+        keyed = hr.blocks.put("keyed", 1, expected_version=0, idempotency_key="k")
+        for n in range(40):
+            hr.blocks.put(f"large{n}", filler)
+        hr.blocks.put("old", {"n": "after the snapshot"})
+        assert processor.stop() == 0
+        with Scanner(deployment.config) as scanner:
+            checkpoint = last_checkpoint(scanner, 0)
+        assert 151 < checkpoint.snapshot_number < checkpoint.event_number
+
+        shutil.rmtree(deployment.directory / "state")
+        deployment.start("processor")
+        assert hr.blocks.put("keyed", 1, expected_version=0, idempotency_key="k") == keyed
+        assert hr.blocks.update("large0", len).data == len(filler)
+        assert hr.blocks.rollback("old", to_version=3).data == {"n": 2}
+        assert hr.blocks.rollback("old", to_version=140).data == {"n": 139}
+        assert hr.blocks.rollback("old", to_version=151).data == {"n": "after the snapshot"}
+
+
+def test_writes_go_on_while_postgresql_is_stopped(new_deployment, tmp_path):
+    with private_servers(tmp_path) as servers:
+        deployment = new_deployment(servers)
+        deployment.start_all()
+        with deployment.client(timeout_seconds=120) as hr:
+            with appending(hr) as (answered, progress):
+                progress()
+                servers.postgres.stop()
+                progress()
+                assert hr.blocks.update("b0", lambda data: data).version > 1
+                with pytest.raises(Unavailable, match="DATABASE_UNAVAILABLE"):
+                    hr.blocks.list()
+                servers.postgres.start()
+                servers.broker.kill()
+                servers.broker.start()
+                progress()
+            assert_whole(deployment, hr, answered)
