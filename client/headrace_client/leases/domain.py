@@ -1,0 +1,176 @@
+"""`hr.leases`."""
+
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from functools import partial
+from typing import Any, overload
+
+from msgspec.structs import replace
+
+from headrace_client.leases.holding import HeldLease, Hold, OnLost
+from headrace_client.operations import Async, Domain, M, Sync, operation
+from headrace_client.steps import Steps
+from headrace_producers.holders import this_process
+from headrace_projections.domains import leases as views
+from headrace_schemas.errors import Code, Refused, Unavailable, invalid
+from headrace_schemas.fields import check_name
+from headrace_schemas.keys import Key
+from headrace_schemas.leases import (
+    AcquireLease,
+    Lease,
+    LeaseCommand,
+    LeaseStatus,
+    ReleaseLease,
+    RenewLease,
+    lease_after,
+)
+from headrace_schemas.pages import Consistency, Page
+
+_LATE_RETRIES = 2
+
+
+class Leases(Domain[M]):
+    """Named locks. A holder may be paused past its lease, so guard writes with its `fence`."""
+
+    @overload
+    def hold(
+        self: "Leases[Sync]",
+        name: str,
+        *,
+        holder: str | None = None,
+        ttl_seconds: float = 30,
+        wait_seconds: float = 5,
+        on_lost: OnLost | None = None,
+    ) -> AbstractContextManager[HeldLease, None]: ...
+    @overload
+    def hold(
+        self: "Leases[Async]",
+        name: str,
+        *,
+        holder: str | None = None,
+        ttl_seconds: float = 30,
+        wait_seconds: float = 5,
+        on_lost: OnLost | None = None,
+    ) -> AbstractAsyncContextManager[HeldLease, None]: ...
+    def hold(
+        self,
+        name: str,
+        *,
+        holder: str | None = None,
+        ttl_seconds: float = 30,
+        wait_seconds: float = 5,
+        on_lost: OnLost | None = None,
+    ) -> Any:
+        """Acquires the lease for a `with` or `async with` block, and renews it in the background.
+
+        If the lease is lost, `on_lost` is called (on the renewing thread, or on the event loop),
+        and leaving the block raises `LEASE_LOST`.
+        """
+        key, source = self._key(name), self._source
+        return Hold(
+            partial(self._acquire, key, holder, ttl_seconds, wait_seconds, None),
+            lambda command: self._send(key, replace(command, source=source)),
+            ttl_seconds,
+            on_lost,
+        )
+
+    @operation
+    def acquire(
+        self,
+        name: str,
+        *,
+        holder: str | None = None,
+        ttl_seconds: float = 30,
+        wait_seconds: float = 5,
+        idempotency_key: str | None = None,
+    ) -> Steps[Lease]:
+        """Waits in line for up to `wait_seconds` (at most 300), and then raises `LEASE_HELD`.
+
+        `holder` defaults to host:pid. A holder that asks again waits like anyone else.
+        """
+        key = self._key(name)
+        return (yield from self._acquire(key, holder, ttl_seconds, wait_seconds, idempotency_key))
+
+    @operation
+    def renew(
+        self,
+        name: str,
+        *,
+        token: int,
+        holder: str | None = None,
+        ttl_seconds: float | None = None,
+        idempotency_key: str | None = None,
+    ) -> Steps[Lease]:
+        """Starts the time to live again, by default the last one.
+
+        Raises `LEASE_LOST` unless `token`, and `holder` if given, hold the lease.
+        """
+        command = RenewLease(token, holder, ttl_seconds, source=self._source)
+        event = yield self._send(self._key(name), command, idempotency_key=idempotency_key)
+        return lease_after(event)
+
+    @operation
+    def release(
+        self,
+        name: str,
+        *,
+        token: int,
+        holder: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> Steps[Lease]:
+        """Passes the lease to the next in line. Raises as `renew` does."""
+        command = ReleaseLease(token, holder, source=self._source)
+        event = yield self._send(self._key(name), command, idempotency_key=idempotency_key)
+        return lease_after(event)
+
+    @operation
+    def get(self, name: str, *, consistency: Consistency = "strong") -> Steps[Lease]:
+        """The lease's latest grant. Raises `NOT_FOUND` if it has had none."""
+        key = self._key(name)
+        lease = yield from self._read(
+            views.PROJECTION,
+            lambda snapshot: views.find_lease(snapshot, self._workspace, name),
+            consistency,
+            keys=[key],
+        )
+        if lease is None:
+            raise Refused(Code.NOT_FOUND, f"the lease {name!r} was never granted")
+        return lease
+
+    @operation
+    def list(
+        self,
+        *,
+        status: LeaseStatus | str | None = None,
+        limit: int = 100,
+        cursor: str | None = None,
+        consistency: Consistency = "strong",
+    ) -> Steps[Page[Lease]]:
+        """The workspace's leases by name, each with its latest grant."""
+        if status not in (None, *LeaseStatus):
+            raise invalid(f"the status is one of {', '.join(LeaseStatus)}, not {status!a:.80}")
+        wanted = None if status is None else LeaseStatus(status)
+        page = yield from self._read(
+            views.PROJECTION,
+            lambda snapshot: views.list_leases(snapshot, self._workspace, wanted, limit, cursor),
+            consistency,
+        )
+        return page
+
+    def _key(self, name: str) -> Key:
+        return Key(self._workspace, LeaseCommand.KIND, check_name(name, "a lease's name"))
+
+    def _acquire(
+        self, key: Key, holder: str | None, ttl: float, wait: float, idempotency_key: str | None
+    ) -> Steps[Lease]:
+        if not isinstance(wait, int | float):
+            raise invalid(f"wait_seconds must be a number, not {wait!r}")
+        holder = this_process() if holder is None else holder
+        command = AcquireLease(holder, ttl, wait, source=self._source)
+        send = self._send(key, command, idempotency_key=idempotency_key, wait_seconds=wait)
+        for _ in range(_LATE_RETRIES):
+            try:
+                return lease_after((yield send))
+            except Unavailable as error:
+                if "late_seconds" not in error.details:  # else it lay in the log over a failover
+                    raise
+        return lease_after((yield send))

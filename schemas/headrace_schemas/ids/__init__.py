@@ -1,0 +1,1 @@
+"""Identifiers: ranges of sequences, and leased worker ids for Snowflakes."""

@@ -1,0 +1,130 @@
+"""Grants a lease to one holder at a time, in the order asked."""
+
+from headrace_schemas.errors import Code, Refused, Unavailable
+from headrace_schemas.fields import SECOND
+from headrace_schemas.leases import (
+    MAX_WAITING,
+    AcquireLease,
+    LeaseAwaited,
+    LeaseCommand,
+    LeaseGranted,
+    LeaseLapsed,
+    LeaseReleased,
+    LeaseRenewed,
+    LeaseWaitExpired,
+    ReleaseLease,
+    RenewLease,
+)
+from headrace_schemas.messages import AnyEvent, Refusal
+from headrace_streams.deciders.base import (
+    PARKED,
+    ROOT,
+    Changes,
+    Decider,
+    Decision,
+    Parts,
+    Verdict,
+)
+from headrace_streams.deciders.leases.rows import NOBODY, LeaseRow, WaiterRow, evolve, waiter_of
+
+_NEVER_HELD = LeaseRow()
+
+
+class LeaseDecider(Decider[LeaseRow]):
+    kind = LeaseCommand.KIND
+    rows = (LeaseRow, WaiterRow)
+
+    def decide(
+        self, decision: Decision[LeaseRow], command: AcquireLease | RenewLease | ReleaseLease
+    ) -> Verdict:
+        if isinstance(command, AcquireLease):
+            return _acquire(decision, command)
+        lease, now = _lease(decision), decision.now
+        _check_holder(decision, command)
+        grant = (lease.holder, lease.token, lease.acquired_us)
+        if isinstance(command, RenewLease):
+            ttl_us = round(command.ttl_seconds * SECOND) if command.ttl_seconds else lease.ttl_us
+            return decision.emit(LeaseRenewed(*grant, now + ttl_us, lease.waiting))
+        released = decision.emit(LeaseReleased(*grant, now, lease.waiting))
+        _pass_on(decision)
+        return released
+
+    def wake(self, decision: Decision[LeaseRow], part: str) -> None:
+        if part != ROOT:
+            _turn_away(decision, int(part))
+            return
+        lease = _lease(decision)
+        assert lease.expires_us is not None
+        grant = (lease.holder, lease.token, lease.acquired_us)
+        decision.emit(LeaseLapsed(*grant, lease.expires_us, lease.waiting))
+        _pass_on(decision)
+
+    def evolve(
+        self, root: LeaseRow | None, parts: Parts, event: AnyEvent
+    ) -> tuple[LeaseRow, Changes]:
+        return evolve(root or _NEVER_HELD, parts, event)
+
+
+def _lease(decision: Decision[LeaseRow]) -> LeaseRow:
+    return decision.root or _NEVER_HELD
+
+
+def _acquire(decision: Decision[LeaseRow], command: AcquireLease) -> Verdict:
+    lease, ttl_us = _lease(decision), round(command.ttl_seconds * SECOND)
+    if (waited_us := decision.waited_us()) > ttl_us // 3:
+        late = waited_us / SECOND
+        message = f"the request lay in the log for {late:.1f} s, over a third of its time to live"
+        raise Unavailable(Code.SERVICE_UNAVAILABLE, message, {"late_seconds": late})
+    if lease.expires_us is None:
+        return _grant(decision, command.holder, ttl_us, NOBODY)
+    if not command.wait_seconds:
+        raise _held(decision)
+    if lease.waiting >= MAX_WAITING:
+        message = f"{MAX_WAITING:,} wait for the lease {decision.key.id!r} already"
+        raise Unavailable(Code.SERVICE_UNAVAILABLE, message)
+    deadline_us = decision.now + round(command.wait_seconds * SECOND)
+    decision.emit(LeaseAwaited(command.holder, ttl_us, deadline_us, lease.waiting + 1))
+    return PARKED
+
+
+def _grant(decision: Decision[LeaseRow], holder: str, ttl_us: int, ticket: int) -> AnyEvent:
+    lease, now = _lease(decision), decision.now
+    token = max(lease.token + 1, now, decision.settings.restored_at_us)
+    waiting = lease.waiting - (ticket != NOBODY)
+    return decision.emit(LeaseGranted(holder, token, now, now + ttl_us, waiting, ticket))
+
+
+def _pass_on(decision: Decision[LeaseRow]) -> None:
+    while (ticket := _lease(decision).first) != NOBODY:
+        waiter = waiter_of(decision, ticket)
+        if decision.now <= waiter.deadline_us + SECOND:  # timers fire a little late
+            decision.answer(
+                waiter.command_id, _grant(decision, waiter.holder, waiter.ttl_us, ticket)
+            )
+            return
+        _turn_away(decision, ticket)  # after an outage: it has gone, and would only hold others up
+
+
+def _turn_away(decision: Decision[LeaseRow], ticket: int) -> None:
+    waiter = waiter_of(decision, ticket)
+    decision.emit(LeaseWaitExpired(waiter.holder, ticket, _lease(decision).waiting - 1))
+    decision.answer(waiter.command_id, Refusal.of(_held(decision)))
+
+
+def _held(decision: Decision[LeaseRow]) -> Refused:
+    holder = _lease(decision).holder
+    message = f"the lease {decision.key.id!r} is held by {holder!r}"
+    return Refused(Code.LEASE_HELD, message, {"holder": holder})
+
+
+def _check_holder(decision: Decision[LeaseRow], command: RenewLease | ReleaseLease) -> None:
+    lease = _lease(decision)
+    if lease.expires_us is None:
+        state = "is not held: it lapsed, was released or was never granted"
+    elif lease.token != command.token:
+        state = f"is held by {lease.holder!r} under another token"
+    elif command.holder not in (None, lease.holder):
+        state = f"is held by {lease.holder!r}, not {command.holder!r}"
+    else:
+        return
+    raise Refused(Code.LEASE_LOST, f"the lease {decision.key.id!r} {state}")
