@@ -48,7 +48,7 @@ class HeldLease:
 
     def _keep(self, address: Address, on_lost: OnLost | None) -> None:
         while not self._ended.wait(max(self._remaining() - self._ttl * 2 / 3, 0)):
-            if self.lost:
+            if self.lost and not self._ended.is_set():
                 logger.warning("the lease %r is lost", self.name)
                 if on_lost:
                     on_lost()

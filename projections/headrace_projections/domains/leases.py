@@ -9,7 +9,6 @@ from msgspec.structs import asdict
 
 from headrace_projections.projection import Change, Projection, Update, Upsert
 from headrace_projections.queries import Snapshot
-
 from headrace_schemas.leases import (
     Lease,
     LeaseAwaited,
