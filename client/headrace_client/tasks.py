@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Any
 
+from headrace_client.node_payloads import with_payload
 from headrace_client.operations import Domain, M, operation
 from headrace_client.steps import Steps
 from headrace_projections.domains import tasks as projection
@@ -58,7 +59,8 @@ class Queues(Domain[M]):
 
     @operation
     def ask(self, kind: str, command: QueueCommand, idempotency_key: str | None) -> Steps[Any]:
-        wait = command.claim.wait_seconds if isinstance(command, ClaimTasks) else 0
+        claim = command.claim if isinstance(command, ClaimTasks | FinishTasks) else None
+        wait = claim.wait_seconds if claim else 0
         key = queue_key(kind)
         return (yield self._send(key, command, idempotency_key=idempotency_key, wait_seconds=wait))
 
@@ -87,7 +89,10 @@ class Tasks(Domain[M]):
         key = queue_key(check_name(kind, "a kind"))
         wait = wait_seconds if isinstance(wait_seconds, int | float) else 0
         reply = yield self._send(key, command, idempotency_key=idempotency_key, wait_seconds=wait)
-        return granted_tasks(kind, reply)
+        tasks = []
+        for task in granted_tasks(kind, reply):
+            tasks.append((yield from with_payload(self, task)))
+        return tasks
 
     @operation
     def heartbeat(

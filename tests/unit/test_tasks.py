@@ -66,6 +66,33 @@ def test_a_lapsed_lease_counts_as_an_attempt_and_its_token_is_refused(world):
     assert "lease lapsed" in outcome.error
 
 
+def test_a_dead_workers_waiting_claim_is_not_dealt_its_lapsed_task(world):
+    world.offer(batch("a"), 1)
+    world.claim("dead")
+    world.claim("dead", "standing", wait_seconds=100)
+    world.claim("alive", "other", wait_seconds=100)
+    world.advance(30)
+    world.advance(2)
+    assert shares_of(world.answers["standing"]) == {}
+    assert shares_of(world.answers["other"]) == {"a": 1}
+
+
+def test_a_result_is_recorded_while_its_claim_waits(world):
+    world.offer(batch("a"), 1)
+    assert world.finish(tasks_of(world.claim()), claim=Claim("w", wait_seconds=5)) is PARKED
+    assert len(world.outcomes()) == 1
+    world.offer(batch("b"), 1)
+    assert [shares_of(reply) for reply in world.answers.values()] == [{"b": 1}]
+
+
+def test_a_result_makes_room_for_its_workers_waiting_claim(world):
+    world.offer(batch("a"), 2)
+    running = tasks_of(world.claim())
+    assert world.claim("w", "standing", max_held=1, wait_seconds=5) is PARKED
+    world.finish(running)
+    assert shares_of(world.answers["standing"]) == {"a": 1}
+
+
 def test_heartbeats_keep_a_lease_but_not_past_the_timeout(world):
     world.offer(batch("a"), 1, retries=0, timeout_seconds=50)
     [task] = tasks_of(world.claim())

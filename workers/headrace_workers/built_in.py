@@ -3,7 +3,7 @@
 import logging
 
 from headrace_schemas.tasks.nouns import Task
-from headrace_workers import webhooks
+from headrace_workers import nodes, webhooks
 from headrace_workers.worker import Worker
 
 logger = logging.getLogger("headrace.worker")
@@ -14,9 +14,4 @@ def register(worker: Worker, *, allow_code: bool, sign_webhooks: bool) -> None:
         webhooks.register(worker)
     else:
         logger.warning("this worker sends no webhooks, since HEADRACE_MASTER_KEY is not set")
-    if "noop" not in worker.kinds:
-        worker.handler("noop", concurrency=1000)(_noop)
-
-
-async def _noop(task: Task) -> None:
-    return None
+    nodes.register(worker, allow_code)

@@ -6,12 +6,13 @@ capacity, and each list of results carries another.
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
+from prometheus_client import Counter
 
 from headrace_client.operations import Async
 from headrace_client.tasks import Queues, granted_tasks
@@ -21,6 +22,7 @@ from headrace_schemas.tasks.queues import QueueCommand, in_lists
 from headrace_schemas.tasks.workers import (
     AttemptEnd,
     AttemptResult,
+    Claim,
     ClaimTasks,
     ExtendTaskLeases,
     FinishTasks,
@@ -31,7 +33,10 @@ from headrace_workers.handlers import Ended, Handler, Prepare, failed
 
 MAX_HUNG_THREADS = 1000
 _LAST_WORDS_SECONDS = 5
+_QUICK_TASK_SECONDS = 0.005
 _RETRY_SECONDS = 1
+
+_TASKS = Counter("headrace_worker_tasks", "Attempts that this worker ended", ["kind", "outcome"])
 
 logger = logging.getLogger("headrace.worker")
 
@@ -47,10 +52,14 @@ class Service:
     ) -> None:
         self._kind, self._handler = kind, handler
         self._claim = replace(handler.claim, worker_id=worker_id)
+        self._claim_at_once = replace(self._claim, wait_seconds=0.0)
         self._queues, self._preparations = queues, preparations
         self._running: dict[str, tuple[asyncio.Task[Ended], asyncio.TimerHandle]] = {}
-        self._unreported: list[Ended] = []
+        self._unsent: list[Ended] = []
+        self._unanswered: set[str] = set()
+        self._may_report = asyncio.Event()
         self._has_results, self._changed = asyncio.Event(), asyncio.Event()
+        self._counters = {end: _TASKS.labels(kind, end.value) for end in AttemptEnd}
         self._stopping = self.ready = False
 
     async def serve(self, stop: asyncio.Event, shutdown_seconds: float) -> None:
@@ -60,44 +69,58 @@ class Service:
             await stop.wait()
             self._stopping = True
             loops.append(group.create_task(self._ask(StopClaiming(self._claim.worker_id))))
-            with suppress(TimeoutError):
-                async with asyncio.timeout(shutdown_seconds):
-                    while self._running:
-                        await self._change()
+            await self._wait_for(lambda: not self._running, shutdown_seconds)
             for token in list(self._running):
                 self._end(Ended(AttemptResult(token, AttemptEnd.HANDED_BACK)))
-            try:
-                async with asyncio.timeout(_LAST_WORDS_SECONDS):
-                    await asyncio.wait([claiming])
-                    while self._unreported:
-                        await self._change()
-            except TimeoutError:
+            await asyncio.wait([claiming], timeout=_LAST_WORDS_SECONDS)
+            await self._wait_for(lambda: not self._unanswered, _LAST_WORDS_SECONDS)
+            if self._unanswered:
                 logger.warning("the queue of %a did not answer; its leases will lapse", self._kind)
             for loop in loops:
                 loop.cancel()
 
-    async def _change(self) -> None:
-        self._changed.clear()
-        await self._changed.wait()
+    async def _wait_for(self, condition: Callable[[], bool], seconds: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while not condition():
+                    self._changed.clear()
+                    await self._changed.wait()
 
     async def _keep_claiming(self) -> None:
-        at_once = replace(self._claim, wait_seconds=0.0)  # its answer shows that the queue is there
         while not self._stopping:
-            self._start(await self._ask(ClaimTasks(self._claim if self.ready else at_once)))
+            # The first claim does not wait: its answer shows that the queue is there.
+            claim = self._claim if self.ready else self._claim_at_once
+            results = self._take_results()
+            self._may_report.set()
+            await self._exchange(results, claim)
+            # Tasks that end at once ride on the next claim, which saves the queue a commit.
+            self._may_report.clear()
+            await self._wait_for(lambda: not self._running, _QUICK_TASK_SECONDS)
+        self._may_report.set()
 
     async def _report(self) -> None:
         while await self._has_results.wait():
-            chunk = next(in_lists(self._unreported, lambda ended: ended.size))
-            claim = None if self._stopping else self._claim
-            results = [ended.result for ended in chunk]
-            reply = await self._ask(FinishTasks(results, self._claim.workspace, claim))
-            del self._unreported[: len(chunk)]
-            if not self._unreported:
-                self._has_results.clear()
-            if reply.stale:
-                logger.warning("%d results of %a came too late", len(reply.stale), self._kind)
-            self._start(reply)
-            self._changed.set()
+            await self._may_report.wait()
+            if results := self._take_results():
+                await self._exchange(results, None if self._stopping else self._claim_at_once)
+
+    def _take_results(self) -> list[AttemptResult]:
+        chunk = next(in_lists(self._unsent, lambda ended: ended.size), [])
+        del self._unsent[: len(chunk)]
+        if not self._unsent:
+            self._has_results.clear()
+        return [ended.result for ended in chunk]
+
+    async def _exchange(self, results: list[AttemptResult], claim: Claim | None) -> None:
+        command: QueueCommand = FinishTasks(results, self._claim.workspace, claim)
+        if claim and not results:
+            command = ClaimTasks(claim)
+        reply = await self._ask(command)
+        self._unanswered.difference_update(result.token for result in results)
+        if reply.stale:
+            logger.warning("%d results of %a came too late", len(reply.stale), self._kind)
+        self._start(reply)
+        self._changed.set()
 
     async def _heartbeat(self) -> None:
         while True:
@@ -107,7 +130,7 @@ class Service:
                     f"{hung:,} calls of the handler of {self._kind!a} hang: restart the worker"
                 )
                 raise Refused(Code.INTERNAL_ERROR, message)
-            tokens = [*self._running, *(ended.result.token for ended in self._unreported)]
+            tokens = [*self._running, *(ended.result.token for ended in self._unsent)]
             for chunk in in_lists(tokens, len):
                 reply = await self._ask(ExtendTaskLeases(chunk, self._claim.workspace))
                 for token in reply.stale:
@@ -170,5 +193,7 @@ class Service:
         return bool(handles)
 
     def _queue(self, ended: Ended) -> None:
-        self._unreported.append(ended)
+        self._counters[ended.result.end].inc()
+        self._unsent.append(ended)
+        self._unanswered.add(ended.result.token)
         self._has_results.set()

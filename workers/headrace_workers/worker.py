@@ -20,6 +20,7 @@ from headrace_schemas.fields import check_name
 from headrace_schemas.tasks.nouns import Task
 from headrace_schemas.tasks.queues import WINDOW
 from headrace_schemas.tasks.workers import DEFAULT_LEASE_SECONDS, MAX_HELD, Claim, ClaimTasks
+from headrace_workers import nodes
 from headrace_workers.handlers import Handler, Prepare
 from headrace_workers.serving import Service
 
@@ -27,7 +28,7 @@ H = TypeVar("H", bound=Callable[[Task], Any])
 
 DEFAULT_MAX_BATCHES = 5
 DEFAULT_PER_BATCH = 3
-_CLAIM_WAIT_SECONDS = 60
+_CLAIM_WAIT_SECONDS = 30
 _STOP_POLL_SECONDS = 0.1
 
 logger = logging.getLogger("headrace.worker")
@@ -59,6 +60,7 @@ class Worker:
         self._preparations: list[Prepare] = []
         self._services: list[Service] = []
         self._closers: list[Callable[[], Awaitable[Any]]] = []
+        nodes.prepare(self)
 
     @property
     def client(self) -> AsyncClient:

@@ -82,7 +82,7 @@ class AttemptResult(Record, frozen=True):
 
 
 class FinishTasks(QueueCommand, frozen=True):
-    """Ends attempts, and then makes `claim`, which does not wait."""
+    """Ends attempts, and then makes `claim`. If that waits, only the reply waits with it."""
 
     results: Annotated[list[AttemptResult], Meta(max_length=WINDOW)]
     workspace: Name | None = None

@@ -30,8 +30,16 @@ def claim_or_park(decision: Decision[QueueRow], claim: Claim) -> Verdict:
         raise Unavailable(Code.SERVICE_UNAVAILABLE, "the claim waited too long in the log")
     if (granted := grant(decision, claim)) or not claim.wait_seconds:
         return QueueReply(granted)
-    if len((decision.root or EMPTY).waiters) >= MAX_WAITERS:
+    if not can_park(decision):
         raise Unavailable(Code.SERVICE_UNAVAILABLE, f"{MAX_WAITERS:,} claims wait already")
+    return park(decision, claim)
+
+
+def can_park(decision: Decision[QueueRow]) -> bool:
+    return len((decision.root or EMPTY).waiters) < MAX_WAITERS
+
+
+def park(decision: Decision[QueueRow], claim: Claim) -> Verdict:
     until = decision.now + max(round(claim.wait_seconds * SECOND), 1)
     decision.emit(facts.ClaimParked(decision.command_id, claim, until))
     _note_throttle(decision)
@@ -43,9 +51,16 @@ def too_late(decision: Decision[QueueRow], claim: Claim) -> bool:
     return decision.waited_us() > claim.lease_seconds * SECOND / 3
 
 
-def serve_waiters(decision: Decision[QueueRow]) -> None:
-    """Gives what can be claimed now to the claims that have waited longest."""
-    for waiter in (decision.root or EMPTY).waiters:
+def serve_waiters(decision: Decision[QueueRow], only: set[str] | None = None) -> None:
+    """Gives what can be claimed now to the claims that have waited longest.
+
+    Where no task became ready, `only` names the workers that gained room. That spares a look at
+    the whole fleet, unless the fleet shares a cap.
+    """
+    waiters = (decision.root or EMPTY).waiters
+    if only is not None and not _kind(decision).max_concurrent:
+        waiters = tuple(waiter for waiter in waiters if waiter.claim.worker_id in only)
+    for waiter in waiters:
         if not has_ready_tasks(decision) or not _allowed(decision):
             break
         if too_late(decision, waiter.claim):
@@ -58,6 +73,12 @@ def serve_waiters(decision: Decision[QueueRow]) -> None:
 def drop(decision: Decision[QueueRow], parked_id: str) -> None:
     decision.emit(facts.ClaimDropped(parked_id))
     decision.answer(parked_id, QueueReply())
+
+
+def drop_worker(decision: Decision[QueueRow], worker_id: str) -> None:
+    for waiter in (decision.root or EMPTY).waiters:
+        if waiter.claim.worker_id == worker_id:
+            drop(decision, waiter.parked_id)
 
 
 def grant(decision: Decision[QueueRow], claim: Claim, parked_id: str = "") -> list[GrantedTasks]:

@@ -1,6 +1,7 @@
 """Routes a queue's commands and timers."""
 
 from headrace_schemas.errors import Code, Refused, invalid
+from headrace_schemas.keys import Key
 from headrace_schemas.messages import AnyEvent
 from headrace_schemas.tasks import facts
 from headrace_schemas.tasks.owners import OfferTasks, WithdrawTasks
@@ -21,10 +22,12 @@ from headrace_streams.deciders.tasks.rows import (
     ROWS,
     AttemptRow,
     Draft,
+    OwnerRow,
     QueueRow,
     TaskRow,
     attempt_part,
     need,
+    owner_part,
     task_part,
 )
 from headrace_streams.deciders.tasks.tokens import Running, Tokens
@@ -49,11 +52,9 @@ class QueueDecider(Decider[QueueRow]):
                 _offer(decision, command)
             case WithdrawTasks():
                 attempts.withdraw(decision, command)
+                claims.serve_waiters(decision)
             case StopClaiming():
-                for waiter in (decision.root or EMPTY).waiters:
-                    if waiter.claim.worker_id == command.worker_id:
-                        claims.drop(decision, waiter.parked_id)
-        claims.serve_waiters(decision)
+                claims.drop_worker(decision, command.worker_id)
         return None
 
     def wake(self, decision: Decision[QueueRow], part: str) -> None:
@@ -78,11 +79,11 @@ def _check_access(decision: Decision[QueueRow], workspace: str | None) -> None:
 
 
 def _offer(decision: Decision[QueueRow], command: OfferTasks) -> None:
+    owner = Key(command.workspace, command.owner_kind.value, command.owner_id)
+    before = decision.part(owner_part(owner), OwnerRow)
     decision.emit(
         facts.TasksOffered(
-            command.workspace,
-            command.owner_kind.value,
-            command.owner_id,
+            *owner,
             (decision.root or EMPTY).next_number,
             command.tasks,
             command.report_progress,
@@ -90,6 +91,8 @@ def _offer(decision: Decision[QueueRow], command: OfferTasks) -> None:
             attempts.open_tasks(decision, command.workspace) + len(command.tasks),
         )
     )
+    if not (before and before.ready):
+        claims.serve_waiters(decision)
 
 
 def _extend(decision: Decision[QueueRow], command: ExtendTaskLeases) -> QueueReply:
@@ -103,7 +106,7 @@ def _extend(decision: Decision[QueueRow], command: ExtendTaskLeases) -> QueueRep
     return QueueReply(stale=stale, expires_us=min(ends, default=0))
 
 
-def _finish(decision: Decision[QueueRow], command: FinishTasks) -> QueueReply:
+def _finish(decision: Decision[QueueRow], command: FinishTasks) -> Verdict:
     _check_access(decision, command.workspace)
     tokens, stale = Tokens(decision), []
     results: dict[str, tuple[Running, AttemptResult]] = {}
@@ -113,11 +116,17 @@ def _finish(decision: Decision[QueueRow], command: FinishTasks) -> QueueReply:
         else:
             stale.append(result.token)
     attempts.finish(decision, results.values())
-    granted = []
-    if (claim := command.claim) and not claims.too_late(decision, claim):
+    granted, claim = [], command.claim
+    if claim and claims.too_late(decision, claim):
+        claim = None
+    if claim:
         _check_access(decision, claim.workspace)
         granted = claims.grant(decision, claim)
-    claims.serve_waiters(decision)
+    workers = {attempt.worker_id for (_, _, attempt), _ in results.values()}
+    completed = all(result.end is AttemptEnd.COMPLETED for _, result in results.values())
+    claims.serve_waiters(decision, workers if completed else None)
+    if claim and claim.wait_seconds and not (granted or stale) and claims.can_park(decision):
+        return claims.park(decision, claim)
     return QueueReply(granted, stale)
 
 
@@ -131,5 +140,6 @@ def _lease_or_backoff_ends(decision: Decision[QueueRow], number: int) -> None:
         error = f"timed out after {task.offer.timeout_seconds:g} s"
     else:
         error = f"the lease lapsed: worker {attempt.worker_id} sent no heartbeat"
+        claims.drop_worker(decision, attempt.worker_id)  # or a dead worker would be dealt more
     lapsed = AttemptResult("", AttemptEnd.FAILED, error=error)
     attempts.finish(decision, [((number, task, attempt), lapsed)])
