@@ -2,7 +2,6 @@
 
 import logging
 
-from headrace_schemas.tasks.nouns import Task
 from headrace_workers import nodes, webhooks
 from headrace_workers.worker import Worker
 
