@@ -119,7 +119,8 @@ def _parse(raw: bytes, is_json: bool) -> Any:
         raise invalid(f"line {mark.line + 1}, column {mark.column + 1}: {cause:.300}") from None
     except (YAMLError, ValueError, TypeError, KeyError, RecursionError) as error:
         raise invalid(f"it cannot be read: {' '.join(str(error).split()):.300}") from None
-    _check_expansion(document)
+    if _count_values(document, 0, {}) > _MAX_VALUES:
+        raise invalid("with its aliases written out, it is too large")
     return document
 
 
@@ -132,16 +133,15 @@ def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return mapping
 
 
-def _check_expansion(document: Any) -> None:
-    unseen, count = [(document, 0)], 0
-    while unseen:
-        value, depth = unseen.pop()
-        if isinstance(value, dict | list):
-            count += len(value)
-            if count > _MAX_VALUES or depth > 2 * JSON_DEPTH:
-                raise invalid("with its aliases written out, it is too large or nested too deep")
-            items = value.values() if isinstance(value, dict) else value
-            unseen += [(item, depth + 1) for item in items]
+def _count_values(value: Any, depth: int, counted: dict[int, int]) -> int:
+    if not isinstance(value, dict | list):
+        return 1
+    if depth > 2 * JSON_DEPTH:
+        raise invalid("it is nested too deep, or holds an alias of itself")
+    if id(value) not in counted:
+        items = value.values() if isinstance(value, dict) else value
+        counted[id(value)] = 1 + sum(_count_values(item, depth + 1, counted) for item in items)
+    return counted[id(value)]
 
 
 def _from_wfformat(document: dict[str, Any], handler: str | None) -> dict[str, Any]:

@@ -1,0 +1,106 @@
+"""Definitions for tests, a `World` with a worker, and the rule that a process's log obeys."""
+
+from collections import defaultdict
+
+from headrace_schemas.processes import commands, facts
+from headrace_schemas.tasks.queues import queue_key
+from headrace_schemas.tasks.workers import AttemptEnd, AttemptResult, Claim, ClaimTasks, FinishTasks
+from headrace_schemas.workflows.definitions import to_command
+from headrace_schemas.workflows.messages import catalog_key
+from headrace_streams.deciders.processes.rows import outline, progress_at
+from tests.support.world import World
+
+
+def dag(links="", *, name="flow", **nodes):
+    """`dag("a>b a>c", c={"retries": 0})`. A node runs `noop` unless it says otherwise."""
+    pairs = [pair.split(">") for pair in links.split()]
+    ids = dict.fromkeys([id for pair in pairs for id in pair] + list(nodes))
+    specs = [{"id": id, **nodes.get(id, {})} for id in ids]
+    return {
+        "name": name,
+        "nodes": [s if {"code", "workflow"} & s.keys() else {"handler": "noop"} | s for s in specs],
+        "links": [{"from": parent, "to": child} for parent, child in pairs],
+    }
+
+
+def sleep(seconds):
+    return {"handler": "sleep", "config": {"seconds": seconds}}
+
+
+def below(definition, id):
+    """A node and its descendants."""
+    children = defaultdict(list)
+    for link in definition["links"]:
+        children[link["from"]].append(link["to"])
+    found, unseen = set(), [id]
+    while unseen:
+        found.add(node := unseen.pop())
+        unseen += set(children[node]) - found
+    return found
+
+
+def check_order(definition, bodies):
+    """Each node started once, after all its parents were done, and has one result."""
+    parents = defaultdict(set)
+    for link in definition["links"]:
+        parents[link["to"]].add(link["from"])
+    started, done = set(), set()
+    for body in bodies:
+        if isinstance(body, facts.NodeStarted):
+            assert body.node_id not in started and parents[body.node_id] <= done
+            started.add(body.node_id)
+        elif isinstance(body, facts.NodeSucceeded):
+            assert body.node_id in started - done
+            done.add(body.node_id)
+    assert done == {node["id"] for node in definition["nodes"]}
+
+
+def process(id="p"):
+    return commands.process_key("acme", id)
+
+
+class FlowWorld(World):
+    def publish(self, definition):
+        return self.send(catalog_key("acme"), to_command(definition))
+
+    def ask(self, id, command):
+        """The answer to a command that may be parked."""
+        name = f"ask-{next(self._ids)}"
+        reply = self.send(process(id), command, command_id=name)
+        return self.answers.get(name, reply)
+
+    def start(self, id="p", workflow="flow", input=None, version=0):
+        return self.ask(id, commands.StartProcess(workflow, version, input, {}))
+
+    def run(self, definition, **options):
+        self.publish(definition)
+        return self.start(workflow=definition["name"], **options)
+
+    def claim(self, kind="noop", limit=1000, settle=True):
+        reply = self.send(queue_key(kind), ClaimTasks(Claim("w", limit)), settle=settle)
+        return [task for share in reply.granted for task in share.tasks]
+
+    def finish(self, task, result=None, *, error=None, kind="noop", settle=True):
+        end = AttemptEnd.FAILED_FOR_GOOD if error else AttemptEnd.COMPLETED
+        ending = AttemptResult(task.token, end, result, error or "")
+        return self.send(queue_key(kind), FinishTasks([ending]), settle=settle)
+
+    def work(self, *, failing=(), result=lambda task: task.name):
+        """Runs `noop` tasks until there is none, and gives them."""
+        ran = []
+        while tasks := self.claim():
+            ran += tasks
+            for task in tasks:
+                self.finish(task, result(task), error="boom" if task.name in failing else None)
+        return ran
+
+    def status(self, id="p"):
+        return self.send(process(id), commands.GetProcess()).status
+
+    def nodes(self, id="p"):
+        parts = self._begin(process(id), "look", "look")
+        return {name: progress_at(parts, i).status for i, name in enumerate(outline(parts).ids)}
+
+    def history(self, id="p", cls=object):
+        own = (event.body for event in self.events if (event.kind, event.id) == ("process", id))
+        return [body for body in own if isinstance(body, cls)]

@@ -1,0 +1,192 @@
+import json
+from hashlib import sha256
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from headrace.files.definitions import placed, read_definition, to_yaml
+from headrace_schemas.errors import Code, Refused
+from headrace_schemas.workflows import messages
+from headrace_schemas.workflows.definitions import to_definition
+from headrace_schemas.workflows.plans import content_hash
+from headrace_schemas.workflows.references import resolve
+from tests.support.workflows import FlowWorld, dag, sleep
+
+CODE = {"name": "f", "language": "python", "source": "def main(*_): ...", "parameters": {"n": 1}}
+
+
+@pytest.fixture
+def world():
+    return FlowWorld()
+
+
+@pytest.mark.parametrize("name", ["arrays", "french", "structures", "unicode", "values", "weird"])
+def test_hashes_follow_the_rfc_8785_vectors(shared_data, name):
+    given, canonical = (shared_data / "jcs" / side / f"{name}.json" for side in ("input", "output"))
+    assert (
+        content_hash(json.loads(given.read_bytes())) == sha256(canonical.read_bytes()).hexdigest()
+    )
+
+
+def test_a_node_hash_is_of_its_canonical_content(world):
+    world.publish(dag(a={"config": {"b": 1.0, "a": "é"}}))
+    [node] = world.bodies(messages.WorkflowPublished)[0].plan.nodes
+    assert node.hash == sha256('{"config":{"a":"é","b":1},"handler":"noop"}'.encode()).hexdigest()
+
+
+def test_only_new_content_makes_a_version(world):
+    first = world.publish(dag("a>b a>c", a={"config": {"x": 1, "y": 2}}))
+    reordered = dag("a>c a>b a>b", a={"config": {"y": 2, "x": 1}})
+    reordered["nodes"].reverse()
+    again = world.publish(reordered)
+    changed = world.publish(dag("a>b a>c", a={"config": {"x": True, "y": 2}}))
+    assert (first.version, again.version, changed.version) == (1, 1, 2)
+    assert first.hash == again.hash != changed.hash and not again.created
+    assert len(world.events) == 2
+
+
+def test_node_code_is_versioned_and_shared_and_its_hashes_travel(world):
+    world.publish(dag(a={"code": "f"}) | {"node_code": [CODE | {"source": "old"}]})
+    assert world.publish(dag(a={"code": "f"}) | {"node_code": [CODE]}).version == 2
+    shared = world.publish(dag(name="other", b={"code": "f"}))
+    plan = world.bodies(messages.WorkflowPublished)[-1].plan
+    assert (plan.code[0].version, plan.code[0].hash) == (
+        2,
+        sha256(b"def main(*_): ...").hexdigest(),
+    )
+    assert FlowWorld().publish(to_definition(plan)).hash == shared.hash
+
+
+def test_triggers_swap_paths_retire_and_never_share_a_route(world):
+    def hooked(name="flow", **paths):
+        hooks = [{"name": hook, "path": path} for hook, path in paths.items()]
+        return world.publish(dag(name=name, a={}) | {"webhooks": hooks})
+
+    hooked(one="/x", two="y/z")
+    assert hooked(one="y/z", two="x").version == 1
+    for clash, place in (({"three": "x"}, "path"), ({"one": "free"}, "name")):
+        with pytest.raises(Refused, match=rf"webhooks\[0\].{place}: .*'flow'"):
+            hooked("other", **clash)
+    hooked(one="y/z")
+    hooked("other", three="x")
+    published = [(b.trigger.name, b.version) for b in world.bodies(messages.TriggerPublished)]
+    assert published == [("one", 1), ("two", 1), ("one", 2), ("two", 2), ("three", 1)]
+
+
+@pytest.mark.parametrize(
+    ("definition", "message"),
+    [
+        (dag("s>a a>b b>c c>a"), r"links\[\d\]: a cycle: a -> b -> c -> a"),
+        (dag("a>a"), r"links\[0\]: a cycle: a -> a"),
+        (dag(a={}) | {"links": [{"from": "a", "to": "z"}]}, r"links\[0\].to: unknown node 'z'"),
+        (dag(a={}, b={"id": "a"}), r"nodes\[1\].id: duplicate id 'a', first at nodes\[0\]"),
+        (dag(a={"retrys": 1}), r"nodes\[0\].retrys: unknown key 'retrys'"),
+        (dag(a={}) | {"link": []}, "link: unknown key 'link'"),
+        (dag(a={"retries": -1}), r"nodes\[0\].retries: Expected `int` >= 0"),
+        (dag(a={"code": "f", "handler": "h"}), "exactly one of"),
+        (dag(a={"code": "f"}), r"nodes\[0\].code: unknown node code 'f'"),
+        (dag(a={"handler": "headrace.webhook"}), "reserved"),
+        (dag(a={"config": {"n": 2**53 + 1}}), r"nodes\[0\].config: 9007199254740993"),
+        (dag(a=sleep("soon")), r"nodes\[0\].config: Expected `float`"),
+        (dag(a={"handler": "http", "config": {"uri": "x"}}), "unknown key 'uri'"),
+        (dag(a={"handler": "set_block"}), "needs 'block_id'"),
+        (dag(), "needs a node"),
+        (dag(**{f"n{i}": {} for i in range(10_001)}), "10,001 nodes; the limit is 10,000"),
+    ],
+)
+def test_a_fault_is_refused_with_its_name_and_place(world, definition, message):
+    with pytest.raises(Refused, match=message):
+        world.publish(definition)
+    assert not world.events
+
+
+def test_shared_code_cannot_make_a_plan_too_large_for_a_run(world):
+    for n in range(9):
+        code = CODE | {"name": f"f{n}", "source": "#" * 1_000_000}
+        world.publish(dag(a={}) | {"node_code": [code]})
+    with pytest.raises(Refused) as refused:
+        world.publish(dag(**{f"n{n}": {"code": f"f{n}"} for n in range(9)}))
+    assert refused.value.code is Code.LIMIT_EXCEEDED
+
+
+def test_references_are_filled_once_and_within_bounds():
+    payload = {"input": {"a/b": [{"$ref": "/input"}], "big": "x" * 600_000}}
+    config = {"x": [{"$ref": "/input/a~1b/0"}], "schema": {"$ref": "#/defs"}}
+    assert resolve(config, lambda: payload) == config | {"x": [{"$ref": "/input"}]}
+    with pytest.raises(Refused, match="finds no '1'"):
+        resolve({"x": {"$ref": "/input/a~1b/1"}}, lambda: payload)
+    with pytest.raises(Refused, match="the limit is"):
+        resolve({"x": [{"$ref": "/input/big"}] * 1000}, lambda: payload)
+
+
+YAML = """\
+name: on
+
+nodes:
+  - &base
+    id: no
+    handler: noop
+    config: {on: yes, day: 2026-12-25, at: 12:30, 404: off, sign: =, mode: 0755, real: true}
+  - <<: *base
+    id: b
+"""
+
+
+def saved(tmp_path, text, name="flow.yaml"):
+    (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return tmp_path / name
+
+
+@pytest.mark.parametrize(
+    "text", [YAML, "\ufeff" + YAML.replace("\n", "\r\n"), YAML.rstrip(), YAML.encode("utf-16")]
+)
+def test_yaml_keeps_the_meaning_that_people_give_it(tmp_path, text):
+    words = {"on": "yes", "day": "2026-12-25", "at": "12:30", "404": "off", "sign": "="}
+    node = {"id": "no", "handler": "noop", "config": words | {"mode": 755, "real": True}}
+    assert read_definition(saved(tmp_path, text)) == {
+        "name": "on",
+        "nodes": [node, node | {"id": "b"}],
+    }
+
+
+BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\n" for n in range(30))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("f.yaml", YAML + "    retrys: 1\n", r"f.yaml:10: nodes\[1\].retrys: unknown key"),
+        ("f.yaml", YAML + "links:\n- from: b\n  to: c\n", r"f.yaml:12: .* unknown node 'c'"),
+        ("f.yaml", YAML + "name: twice\n", r"line 10, column 1: .*duplicate key \"name\""),
+        ("f.yaml", "name: [", "f.yaml: line"),
+        ("f.yaml", "", "one mapping"),
+        ("f.yaml", b"name: caf\xe9", "cannot be read"),
+        ("f.yaml", "a: &a [*a]", "nested too deep"),
+        ("f.yaml", BOMB, "too large"),
+        ("f.json", '\ufeff{"name": "x",\n"nodez": []}', "f.json:2: nodez: unknown key"),
+        ("f.json", '{"name": "x", "name": "y"}', "'name' twice"),
+        ("f.json", '{"schemaVersion": "1.5", "workflow": {}}', "give --handler"),
+    ],
+)
+def test_a_files_fault_is_refused_with_its_line(world, tmp_path, name, text, message):
+    path = saved(tmp_path, text, name)
+    with pytest.raises(Refused, match=message):
+        definition = read_definition(path)
+        with placed(path):
+            world.publish(definition)
+
+
+TEXT = st.text(" \n\t\r#:-'\"a1.e\x85\u2028é😀") | st.sampled_from(
+    ["on", "null", "1e3", "0o7", "2026-01-01", "<<", "=", "~", "def f():\n    pass\n\n"]
+)
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | TEXT,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(TEXT, inner, max_size=3),
+)
+
+
+@given(VALUES)
+def test_exported_yaml_reads_back_exactly(tmp_path_factory, value):
+    path = saved(tmp_path_factory.getbasetemp(), to_yaml({"config": value}))
+    assert json.dumps(read_definition(path)) == json.dumps({"config": value})
