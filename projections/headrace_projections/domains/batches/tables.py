@@ -46,6 +46,7 @@ heads = _batch_table(
     sa.Column("refunded_credits", sa.BigInteger),
     sa.Column("ended_at", _TIME),
 )
+sa.Index("batch_heads_unsettled", heads.c.workspace, postgresql_where=heads.c.ended_at.is_(None))
 
 # Written by the batch.
 progress = _batch_table(
