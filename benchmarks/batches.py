@@ -4,7 +4,8 @@ import time
 from functools import partial
 
 from benchmarks.harness import Bench
-from headrace import Client, Task
+from headrace import Client
+from headrace_schemas.tasks.nouns import Task
 from headrace_workers.worker import Worker
 
 KIND = "benchmark"
