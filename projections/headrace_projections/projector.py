@@ -10,7 +10,7 @@ from headrace_log.config import Config
 from headrace_log.membership import Membership
 from headrace_log.patience import patiently
 from headrace_log.topics import Log, check_topics
-from headrace_projections import control
+from headrace_projections import control, metrics
 from headrace_projections.control import generations
 from headrace_projections.database import Database
 from headrace_projections.feed import Feed, Fenced
@@ -88,9 +88,11 @@ class Projector:
             while self._running and not self._stop.is_set() and members.partitions() == share:
                 if entries := feed.poll(_POLL_SECONDS):
                     feed.apply(entries)
+                    metrics.applied(entries)
                     self.failed |= feed.failed
                     for name in feed.failed:
                         self._running.pop(name, None)
+                        metrics.FAILED.set(len(self.failed))
                 if time.monotonic() > check_at:
                     feed.check()
                     check_at = time.monotonic() + _CHECK_SECONDS

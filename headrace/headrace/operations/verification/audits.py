@@ -5,6 +5,15 @@ from typing import Any
 
 from headrace.operations.verification.findings import Fault
 from headrace_schemas import documents
+from headrace_schemas.ids.layout import range_of
+from headrace_schemas.ids.sequences import (
+    IdRangeGranted,
+    SequenceCommand,
+    SequenceMoved,
+    split_sequence,
+)
+from headrace_schemas.ids.workers import WorkerIdCommand, WorkerIdLeased
+from headrace_schemas.leases import LeaseCommand, LeaseGranted
 from headrace_schemas.messages import AnyEvent
 from headrace_schemas.wallets import WALLET, BatchSettled, CreditsFrozen, CreditsGranted
 from headrace_streams.runtime.store import Store
@@ -61,4 +70,37 @@ def credits(event: AnyEvent, notes: Notes) -> Faults:
         yield Fault.CREDITS, f"leaves granted, available, frozen and spent at {now}, below zero"
 
 
-AUDITS: dict[str, Callable[[AnyEvent, Notes], Faults]] = {WALLET: credits}
+def ranges(event: AnyEvent, notes: Notes) -> Faults:
+    """A sequence only moves forward, and within its data centre's share."""
+    if not isinstance(move := event.body, SequenceMoved):
+        return
+    share = range_of(split_sequence(event.id)[2])
+    free = notes.swap(event, "next", move.next_id) or share.start
+    first = move.first_id if isinstance(move, IdRangeGranted) else move.next_id
+    if not free <= first <= move.next_id <= share.stop:
+        left = f"only {free} to {share.stop - 1} were free"
+        yield Fault.IDENTIFIERS, f"takes {first} to {move.next_id - 1}, but {left}"
+
+
+def snowflakes(event: AnyEvent, notes: Notes) -> Faults:
+    """No two holders of a worker id may use one timestamp."""
+    fact = event.body
+    reserved = notes.swap(event, f"worker {fact.worker}", fact.last_ms) or 0
+    if isinstance(fact, WorkerIdLeased) and fact.first_ms <= reserved:
+        taken = f"its last holder may use up to {reserved}"
+        yield Fault.IDENTIFIERS, f"leases worker {fact.worker} from {fact.first_ms}, but {taken}"
+
+
+def fencing_tokens(event: AnyEvent, notes: Notes) -> Faults:
+    if isinstance(grant := event.body, LeaseGranted):
+        last = notes.swap(event, "token", grant.token) or 0
+        if grant.token <= last:
+            yield Fault.IDENTIFIERS, f"grants the token {grant.token} after {last}"
+
+
+AUDITS: dict[str, Callable[[AnyEvent, Notes], Faults]] = {
+    WALLET: credits,
+    SequenceCommand.KIND: ranges,
+    WorkerIdCommand.KIND: snowflakes,
+    LeaseCommand.KIND: fencing_tokens,
+}
