@@ -8,20 +8,14 @@ from itertools import islice
 import pytest
 from rich.console import Console
 
-from headrace import Code, Refused
+from headrace import Code
 from headrace.demo import blocks as demo
 from headrace_schemas.blocks import BlockDeleted, BlockUpdated, FieldUpdate, block_of
 from headrace_schemas.documents import dump
 from headrace_schemas.leases import Fence
 from headrace_schemas.limits import DOCUMENT_BYTES
+from tests.support.blocks import refused
 from tests.support.waiting import wait_until
-
-
-def refused(code, call, *arguments, **options):
-    with pytest.raises(Refused) as caught:
-        call(*arguments, **options)
-    assert caught.value.code is code, caught.value
-    return caught.value
 
 
 def by(hr, source):
