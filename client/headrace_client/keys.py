@@ -115,6 +115,14 @@ class Keys(Domain[M]):
             consistency,
         )
 
+    def trigger_secret(self, path: str) -> str:
+        """What a caller of `/hooks/{workspace}/{path}` must send. Never awaited.
+
+        It derives from the master key, the workspace and the path. To change it, change the path.
+        """
+        parts = self._workspace, path.strip("/")
+        return f"hrh_{derive(self._context.session, 'a trigger', *parts)}"
+
     def _secret(self, workspace: str, purpose: str, idempotency_key: str | None) -> str:
         if idempotency_key is None:
             random = spell(secrets.token_bytes(20))

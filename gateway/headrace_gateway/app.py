@@ -10,17 +10,41 @@ from headrace_gateway import errors, health, pages
 from headrace_gateway.calls import Call, guard
 from headrace_gateway.front import Front
 from headrace_gateway.gate import Gate
-from headrace_gateway.routes import access, admin, batches, blocks, events, tasks
+from headrace_gateway.routes import (
+    access,
+    admin,
+    batches,
+    blocks,
+    events,
+    ids,
+    leases,
+    processes,
+    tasks,
+    triggers,
+    workflows,
+)
 from headrace_gateway.settings import listed
 
 API = "/api/v1"
-DOMAINS = (blocks, events, batches, tasks, access, admin)
+DOMAINS = (
+    blocks,
+    events,
+    ids,
+    leases,
+    batches,
+    tasks,
+    workflows,
+    processes,
+    triggers,
+    access,
+    admin,
+)
 
 
 def build(gate: Gate) -> Front:
     api = Router(API, route_handlers=[domain.ROUTER for domain in DOMAINS], guards=[guard])
     app = Litestar(
-        [api, health.ROUTER, *pages.routes()],
+        [api, triggers.HOOKS, health.ROUTER, *pages.routes()],
         request_class=Call,
         state=State({"gate": gate}),
         exception_handlers={Exception: _failed},
@@ -28,7 +52,7 @@ def build(gate: Gate) -> Front:
         openapi_config=None,
         logging_config=None,
     )
-    return Front(app, gate, {})
+    return Front(app, gate, {API + ids.GENERATE: ids.shortcut})
 
 
 def _failed(request: Request[Any, Any, Any], error: Exception) -> Response[bytes]:

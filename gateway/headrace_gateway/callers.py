@@ -54,8 +54,8 @@ class _Claims(NamedTuple):
 
 
 class Callers:
-    def __init__(self, serving: Serving) -> None:
-        self._serving, self._keyring = serving, Keyring(serving)
+    def __init__(self, serving: Serving, wait_seconds: float) -> None:
+        self._serving, self._keyring = serving, Keyring(serving, wait_seconds)
 
     async def identify(self, credential: bytes | None, *, lenient: bool = False) -> Caller:
         if not credential:

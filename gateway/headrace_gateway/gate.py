@@ -6,6 +6,8 @@ from contextlib import asynccontextmanager
 from functools import lru_cache
 from urllib.parse import unquote
 
+from cachetools import LRUCache
+
 from headrace_client.client import AsyncClient
 from headrace_client.serving import Serving
 from headrace_gateway import metrics
@@ -21,6 +23,7 @@ from headrace_gateway.visits import Visit
 from headrace_schemas.errors import invalid
 from headrace_schemas.limits import MB
 from headrace_schemas.pressure import PressureLevel, Priority
+from headrace_schemas.workflows.nouns import Trigger
 
 BODIES_BYTES = 64 * MB  # parsed, JSON takes several times its size
 
@@ -30,11 +33,12 @@ class Gate:
 
     def __init__(self, hr: AsyncClient, settings: GatewaySettings) -> None:
         self.hr, self.settings, self.serving = hr, settings, Serving(hr)
-        self.callers = Callers(self.serving)
+        self.callers = Callers(self.serving, settings.request_seconds)
         self.shedder = Shedder(self.serving)
         self.streams = Streams(self.serving, self.callers, settings)
         self.audit = AuditLog(settings.audit_log)
         self.view = lru_cache(4096)(self._view)
+        self.triggers: LRUCache[tuple[str, str], Trigger] = LRUCache(10_000)
         self._rates = Rates(settings, self.serving.prefix)
         self._in_flight = self._body_bytes = 0
         metrics.IN_FLIGHT.set_function(lambda: self._in_flight)
@@ -60,7 +64,7 @@ class Gate:
             raise forbidden(f"this key lacks the scope {policy.scope}")
         if policy.operator and not caller.operator:
             raise forbidden("this needs an operator's key: `headrace keys create --operator`")
-        await self.charge(visit, policy, caller.key_id, caller.workspace, caller.max_priority)
+        await self.charge(visit, policy, caller)
         return caller
 
     async def enter(self, visit: Visit, policy: Policy) -> None:
@@ -69,26 +73,27 @@ class Gate:
             await self._rates.count("address", visit.address, _lane(policy))
         if not policy.outlasts_kafka and (outage := self.shedder.outage()):
             raise outage
+        if not policy.drains and self.shedder.level is not PressureLevel.GREEN:
+            # Asking for the key would add to the backlog. Its cap is applied later.
+            self.shedder.check_backlog(_priority(visit, Priority.CRITICAL))
         if self._in_flight >= self.settings.max_in_flight * (1 + policy.drains):
             raise overloaded(f"this gateway holds {self._in_flight:,} requests already")
         self._in_flight += 1
         visit.held_slot = True
 
-    async def charge(
-        self, visit: Visit, policy: Policy, payer: str, workspace: str, cap: Priority
-    ) -> None:
+    async def charge(self, visit: Visit, policy: Policy, caller: Caller) -> None:
         """The checks on a known caller, so that strangers use up nobody's share."""
         if self._rates.any:
-            await self._rates.count("key", payer, _lane(policy))
+            await self._rates.count("key", caller.key_id, _lane(policy))
             if policy.adds_tasks:
-                await self._rates.count("costly", payer)
+                await self._rates.count("costly", caller.key_id)
             await self._rates.count("global", _lane(policy))
         size = visit.announced_bytes(policy.body_bytes)
-        priority = _priority(visit, cap)
+        priority = _priority(visit, caller.max_priority)
         if not policy.drains and self.shedder.level is not PressureLevel.GREEN:
             self.shedder.check_backlog(priority)
         if policy.adds_tasks:
-            await self.shedder.check_tasks(workspace, priority)
+            await self.shedder.check_tasks(caller.workspace, priority)
         if size > 4096 and self._body_bytes + size > BODIES_BYTES * (1 + policy.drains):
             raise overloaded("this gateway holds too many large requests already")
         self._body_bytes += size

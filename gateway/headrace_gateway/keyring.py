@@ -17,7 +17,6 @@ TRUST_SECONDS = 4.0  # under the 5 s in which a revocation must hold
 REFRESH_SECONDS = 2.0
 MAX_KEYS = 50_000
 MAX_STRANGERS = 256
-_WAIT_SECONDS = 5.0
 _LENIENT_WAIT_SECONDS = 0.5
 _NEVER = float("-inf")
 
@@ -38,8 +37,8 @@ class Keyring:
     still come every two seconds, and a revocation waits in the same line.
     """
 
-    def __init__(self, serving: Serving) -> None:
-        self._serving = serving
+    def __init__(self, serving: Serving, wait_seconds: float) -> None:
+        self._serving, self._wait_seconds = serving, wait_seconds
         self._known: LRUCache[str, _Entry] = LRUCache(MAX_KEYS)
         self._strangers: dict[str, _Entry] = {}  # apart, so that bad keys push out no good one
         self._unknown: TTLCache[str, bool] = TTLCache(MAX_KEYS, TRUST_SECONDS)
@@ -60,7 +59,9 @@ class Keyring:
             return entry.key
         if not (outage := self._serving.outage()):
             with suppress(TimeoutError):
-                async with asyncio.timeout(_LENIENT_WAIT_SECONDS if lenient else _WAIT_SECONDS):
+                async with asyncio.timeout(
+                    _LENIENT_WAIT_SECONDS if lenient else self._wait_seconds
+                ):
                     await entry.answered.wait()
                 return entry.key
         entry.silent = True

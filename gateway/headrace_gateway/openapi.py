@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Iterator
+from http import HTTPStatus
 from importlib.metadata import version
 from typing import Annotated, Any, get_args, get_origin
 
@@ -31,6 +32,7 @@ _SECURITY = {
     "key": {"type": "apiKey", "in": "header", "name": "X-API-Key"},
     "token": {"type": "apiKey", "in": "query", "name": "token"},
     "trigger": {"type": "apiKey", "in": "header", "name": "X-Trigger-Secret"},
+    "trigger_in_url": {"type": "apiKey", "in": "query", "name": "secret"},
 }
 
 
@@ -81,7 +83,7 @@ def document(app: Litestar) -> dict[str, Any]:
 
 
 def _operation(method: str, handler: HTTPRouteHandler, types: _Types) -> dict[str, Any]:
-    """A handler's `reads` names its own headers, `bodies` its bodies, and `fails` its statuses."""
+    """A handler's options `reads` (headers), `bodies`, `replies` and `fails` add to its types."""
     policy: Policy = handler.opt["policy"]
     summary, _, description = inspect.cleandoc(handler.fn.__doc__ or "").partition("\n\n")
     needs = (
@@ -99,7 +101,7 @@ def _operation(method: str, handler: HTTPRouteHandler, types: _Types) -> dict[st
         "x-operator": policy.operator,
         "security": [{scheme: []} for scheme in schemes],
         "parameters": [*_parameters(handler, types), *_headers(method, handler)],
-        "responses": {str(handler.status_code): _success(handler, types)}
+        "responses": _successes(handler, types)
         | {str(n): {"$ref": f"#/components/responses/{n}"} for n in sorted(statuses)},
     }
     data = handler.parsed_data_field
@@ -138,11 +140,16 @@ def _headers(method: str, handler: HTTPRouteHandler) -> Iterator[dict[str, Any]]
         yield {"name": name, "in": "header", "description": _HEADERS[name], "schema": schema}
 
 
-def _success(handler: HTTPRouteHandler, types: _Types) -> dict[str, Any]:
+def _successes(handler: HTTPRouteHandler, types: _Types) -> dict[str, Any]:
     shape = handler.parsed_fn_signature.return_type.annotation
     if get_origin(shape) is Response:
         (shape,) = get_args(shape)
     media = getattr(handler.media_type, "value", handler.media_type)
     # Each event of a stream is a line of JSON, but the stream is not.
-    schema = types.schema(shape) if media == JSON else {}
-    return {"description": "Success", "content": {media: {"schema": schema}}}
+    return {
+        str(status): {
+            "description": HTTPStatus(status).phrase,
+            "content": {media: {"schema": types.schema(shape) if media == JSON else {}}},
+        }
+        for status, shape in handler.opt.get("replies", {handler.status_code: shape}).items()
+    }

@@ -5,14 +5,13 @@ import re
 from functools import cache
 from typing import Any
 
-from headrace_schemas.blocks import BlockUpdated, block_of
-
 from headrace_client.feed import Follower
 from headrace_client.serving import Serving
 from headrace_gateway import errors, metrics
 from headrace_gateway.callers import Callers
 from headrace_gateway.settings import GatewaySettings
 from headrace_schemas import documents
+from headrace_schemas.blocks import BlockUpdated, block_of
 from headrace_schemas.errors import HeadraceError
 from headrace_schemas.messages import AnyEvent
 

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 
+import httpx
 import psutil
 import pytest
 
@@ -56,6 +57,12 @@ def write_then_read(folder, *names):
     return done.stdout.split()
 
 
+def who_is_admin(folder):
+    given = control.variables(folder)
+    url, headers = f"{given['HEADRACE_URL']}/api/v1/me", {"X-API-Key": given["HEADRACE_ADMIN_KEY"]}
+    return httpx.get(url, headers=headers, trust_env=False, timeout=30).raise_for_status().json()
+
+
 def pids(folder):
     stack = Stack(folder)
     children = stack.supervisor, stack.broker, stack.postgres, *stack.roles
@@ -73,7 +80,10 @@ def crash(folder, name):
 
 
 def test_the_stack_mends_itself_and_keeps_its_data(folder):
-    headrace("up", "--detach", "--dir", folder)
+    said = headrace("up", "--detach", "--dir", folder).stdout
+    given = control.variables(folder)
+    assert f"{given['HEADRACE_URL']}/#key={given['HEADRACE_ADMIN_KEY']}" in said
+    assert who_is_admin(folder)["operator"]
     first = pids(folder)
     assert None not in first.values()
     assert stat.S_IMODE((folder / "variables.json").stat().st_mode) == 0o600
@@ -81,6 +91,7 @@ def test_the_stack_mends_itself_and_keeps_its_data(folder):
 
     headrace("up", "--detach", "--dir", folder)
     assert pids(folder) == first
+    assert control.variables(folder) == given
     assert write_then_read(folder, "a") == ["a"]
 
     crash(folder, "processor")
@@ -101,3 +112,5 @@ def test_the_stack_mends_itself_and_keeps_its_data(folder):
     assert f"Port {stack.broker.port} is in use" in notes
     assert stack.postgres.exit_code == 0
     assert write_then_read(folder, "c", "b", "a") == ["c", "b", "a"]
+    assert control.variables(folder)["HEADRACE_ADMIN_KEY"] == given["HEADRACE_ADMIN_KEY"]
+    assert who_is_admin(folder)["scopes"] == ["admin"]

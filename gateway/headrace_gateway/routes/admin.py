@@ -6,10 +6,12 @@ from litestar import Router, get, post, put
 from litestar.params import FromPath
 from msgspec import Meta
 
+from headrace_client.dead_letters import DeadCommand
 from headrace_client.status import Status
-from headrace_gateway.calls import Body, Call, Items
+from headrace_gateway.calls import Body, Call, Cursor, Items, Limit
 from headrace_gateway.policy import ANY, OPERATOR
 from headrace_schemas.fields import Seconds
+from headrace_schemas.pages import Page
 from headrace_schemas.pressure import Pressure
 from headrace_schemas.settings import Cap, Kind, Source
 from headrace_schemas.wallets import Wallet
@@ -79,6 +81,14 @@ async def get_status(request: Call) -> Status:
     return await request.hr.admin.status()
 
 
+@get("/admin/dead-letters", policy=OPERATOR)
+async def list_dead_letters(
+    request: Call, limit: Limit = 100, cursor: Cursor = None
+) -> Page[DeadCommand]:
+    """Commands that could not be read or decided, newest first."""
+    return await request.hr.dead_letters.list(limit=limit, cursor=cursor)
+
+
 @get("/pressure", policy=ANY)
 async def get_pressure(request: Call) -> Pressure:
     """How full the system is for this workspace."""
@@ -94,6 +104,7 @@ ROUTER = Router(
         set_source,
         list_sources,
         get_status,
+        list_dead_letters,
         get_pressure,
     ],
     tags=["operator"],

@@ -77,6 +77,13 @@ def rotate(
         _reveal(hr.keys.rotate(id, overlap_seconds=overlap_seconds), as_json)
 
 
+@app.command()
+def trigger(path: str, workspace: Workspace = "default") -> None:
+    """Print the secret of the workflow trigger at /hooks/WORKSPACE/PATH."""
+    with Client(workspace=workspace) as hr:
+        typer.echo(hr.keys.trigger_secret(path))
+
+
 def _reveal(key: NewApiKey, as_json: bool) -> None:
     if as_json:
         print_json(key)

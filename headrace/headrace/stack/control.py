@@ -80,6 +80,7 @@ def _start(stack: Stack, report: Callable[[str], object]) -> None:
 def _await_roles(stack: Stack) -> None:
     try:
         stack.status.start(wait=True)
+        stack.entrance.start(wait=True)
     except Unavailable:
         for role in stack.roles:
             if role.pid is None and role.log.exists():

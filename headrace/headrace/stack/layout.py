@@ -15,7 +15,7 @@ from headrace.stack.postgres import Postgres
 from headrace_log.config import Config
 from headrace_schemas.environment import STACK_VARIABLES, variable
 
-ROLES: tuple[str, ...] = ("processor", "projector")
+ROLES: tuple[str, ...] = ("processor", "projector", "worker", "gateway")
 
 
 class Program(Child):
@@ -45,7 +45,21 @@ class Stack:
         self.roles = [Program(self, role, "headrace", role) for role in ROLES]
         self.setup = Program(self, "setup", "headrace", "setup")
         self.status = Program(self, "status", "headrace", "status", "--wait", "90")
+        self.entrance = Program(self, "entrance", "headrace.stack.entrance")
         self.supervisor = Program(self, "supervisor", "headrace.stack.supervisor")
+
+    @property
+    def url(self) -> str:
+        return f"http://{LOOPBACK}:{self._saved['gateway_port']}"
+
+    @property
+    def admin_key(self) -> str:
+        """Read afresh, since another process makes it. Empty until then."""
+        return str(files.read(self._saved_file).get("admin_key", ""))
+
+    def save_admin_key(self, key: str) -> None:
+        self._saved["admin_key"] = key
+        files.write(self._saved_file, self._saved)
 
     def prepare(self) -> list[tuple[int, int]]:
         """Make the secrets and choose the ports. Returns each taken port with its replacement."""
@@ -61,20 +75,20 @@ class Stack:
 
     def variables(self) -> dict[str, str]:
         """What a client, a command or one more role needs to use this stack."""
-        variables = {
+        return {
             "HEADRACE_KAFKA": self.broker.address,
             "HEADRACE_DATABASE_URL": self.postgres.url,
             "HEADRACE_PARTITIONS": "4",
             "HEADRACE_REPLICAS": "1",
             "HEADRACE_MASTER_KEY": self._saved["master_key"],
+            "HEADRACE_URL": self.url,
+            "HEADRACE_ADMIN_KEY": self.admin_key,
         }
-        if "gateway" in ROLES:
-            variables["HEADRACE_URL"] = f"http://{LOOPBACK}:{self._saved['gateway_port']}"
-        return variables
 
     def environment(self, role: str) -> dict[str, str]:
         # The caller's shell may describe another cluster, with its own prefix and credentials.
-        foreign = {variable(field) for field in Config.__struct_fields__}
+        listening = "host", "port", "tls_cert_file", "tls_key_file", "redis_url"
+        foreign = {variable(field) for field in (*Config.__struct_fields__, *listening)}
         return {
             **{name: value for name, value in os.environ.items() if name not in foreign},
             **self.variables(),
@@ -87,8 +101,11 @@ class Stack:
     def stop_members(self) -> None:
         """Stop all but the supervisor: the roles first, which need the servers to end cleanly."""
         self.variables_file.unlink(missing_ok=True)
+        # Those who send commands give back leases and tasks, for which they need a processor.
+        senders = [role for role in self.roles if role.name in ("worker", "gateway")]
+        rest = [*self.roles, self.setup, self.status, self.entrance]
         with ThreadPoolExecutor() as pool:
-            for group in [*self.roles, self.setup, self.status], [self.broker, self.postgres]:
+            for group in senders, rest, [self.broker, self.postgres]:
                 list(pool.map(Child.stop, group))
 
     def _ports(self) -> tuple[int, ...]:
