@@ -292,5 +292,5 @@ def test_a_process_with_no_workflow_collects_events(hr):
 
 def test_the_example_runs(deployment):
     command = [sys.executable, EXAMPLES / "workflow.py"]
-    printed = subprocess.run(command, env=deployment.env, capture_output=True, text=True).stdout
+    printed = subprocess.check_output(command, env=deployment.env, text=True)
     assert "{'words': 8}" in printed and "reused: ['split', 'pause']" in printed

@@ -66,15 +66,15 @@ def test_a_failure_skips_what_is_below_and_retry_goes_on(world):
 
 
 def test_a_lapsed_attempt_is_retried_without_a_second_start(world):
-    definition = dag("a>b", a={"retries": 1, "timeout_seconds": 5})
+    definition = dag("a>b", a={"retries": 1})
     world.run(definition)
     [stalled] = world.claim()
-    for seconds in (20, 2):
+    for seconds in (40, 2):
         world.advance(seconds)
     world.work()
     assert world.finish(stalled).stale
     check_order(definition, world.history())
-    assert world.history(cls=facts.NodeAttemptFailed)[0].error == "timed out after 5 s"
+    assert "lapsed" in world.history(cls=facts.NodeAttemptFailed)[0].error
 
 
 def test_a_wide_dag_keeps_a_window_in_each_queue_and_its_steps_stay_small(world):

@@ -137,7 +137,8 @@ def get(view: Snapshot, workspace: str, name: str, version: int | None) -> Workf
         options = {"wait": hook.wait, "wait_seconds": hook.wait_seconds}
         written = {"name": hook.name, "path": hook.path, "method": hook.method, "options": options}
         definition.setdefault("webhooks", []).append(written)
-    return msgspec.convert({**row._mapping, "definition": definition}, Workflow)
+    fields = {name: getattr(row, name) for name in Workflow.__struct_fields__}
+    return Workflow(**fields | {"definition": definition})
 
 
 def page(
