@@ -1,4 +1,4 @@
-"""A bare echo through two Kafka topics: `echo.py KAFKA INPUT OUTPUT COUNT`. Prints the median ms."""
+"""A bare echo through two Kafka topics: `echo.py KAFKA INPUT OUTPUT COUNT`. Prints median ms."""
 
 import multiprocessing
 import statistics

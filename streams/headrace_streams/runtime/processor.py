@@ -75,9 +75,10 @@ class Processor:
                         task.result()
                 if self._stop.is_set() or running.done():
                     break
-                if turn % (10 * _PUBLISH_SECONDS) == 0 and (now := self._offsets()) != published:
+                offsets = self._offsets()
+                if turn % (10 * _PUBLISH_SECONDS) == 0 and offsets and offsets != published:
                     with suppress(TimeoutError):
-                        await asyncio.wait_for(group.publish(published := now), 1)
+                        await asyncio.wait_for(group.publish(published := offsets), 1)
                 await asyncio.sleep(0.1)
         finally:
             self._stop.set()
