@@ -81,6 +81,15 @@ def _same_key(table: sa.Table, other: sa.Table) -> sa.ColumnElement[bool]:
     return sa.and_(*(column == other.c[column.name] for column in table.primary_key))
 
 
+def _beside_item(table: sa.Table) -> sa.FromClause:
+    """An item's row in `table`, always looked up by its whole key.
+
+    A new batch is missing from PostgreSQL's statistics. Taking it for a row or two, the
+    planner would answer a plain join by scanning the whole batch for each item.
+    """
+    return sa.select(table).where(_same_key(table, items)).limit(1).lateral(f"{table.name}_row")
+
+
 def batches_view() -> sa.Select[Any]:
     head = heads.c
     claimed = sa.select(attempts.c["index"]).where(_same_key(heads, attempts)).limit(1)
@@ -106,7 +115,8 @@ def batches_view() -> sa.Select[Any]:
 
 
 def tasks_view() -> sa.Select[Any]:
-    outcome, attempt = outcomes.c, attempts.c
+    outcome_row, attempt_row = _beside_item(outcomes), _beside_item(attempts)
+    outcome, attempt = outcome_row.c, attempt_row.c
     ended = outcome.status.is_not(None)
     # A stop ends the tasks that were never offered, without a row for each.
     stop = sa.case((items.c["index"] >= progress.c.offered, progress.c.stop))
@@ -131,6 +141,6 @@ def tasks_view() -> sa.Select[Any]:
             ended_at.label("ended_at"),
         )
         .join_from(items, progress, _same_key(progress, items))
-        .outerjoin(outcomes, _same_key(outcomes, items))
-        .outerjoin(attempts, _same_key(attempts, items))
+        .outerjoin(outcome_row, sa.true())
+        .outerjoin(attempt_row, sa.true())
     )
