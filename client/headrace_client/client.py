@@ -3,30 +3,28 @@
 import asyncio
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self
+from typing import Any, ClassVar, Generic, Self
 
 from headrace_client import steps
+from headrace_client.admin import Admin
+from headrace_client.batches import Batches
+from headrace_client.blocks import Blocks
+from headrace_client.dead_letters import DeadLetters
+from headrace_client.events import Events
+from headrace_client.ids import Ids
+from headrace_client.keys import Keys
+from headrace_client.leases import Leases
 from headrace_client.operations import Async, Context, M, Piped, Sync
 from headrace_client.pipelining import Window
+from headrace_client.processes import Processes
 from headrace_client.session import Session
+from headrace_client.tasks import Tasks
+from headrace_client.wallets import Wallets
+from headrace_client.webhooks import Webhooks
+from headrace_client.workflows import Workflows
 from headrace_log.config import load_config
 from headrace_schemas.errors import invalid
 from headrace_schemas.fields import check_name
-
-if TYPE_CHECKING:
-    from headrace_client.admin import Admin
-    from headrace_client.batches import Batches
-    from headrace_client.blocks import Blocks
-    from headrace_client.dead_letters import DeadLetters
-    from headrace_client.events import Events
-    from headrace_client.ids import Ids
-    from headrace_client.keys import Keys
-    from headrace_client.leases import Leases
-    from headrace_client.processes import Processes
-    from headrace_client.tasks import Tasks
-    from headrace_client.wallets import Wallets
-    from headrace_client.webhooks import Webhooks
-    from headrace_client.workflows import Workflows
 
 MAX_TIMEOUT_SECONDS = 240  # with the longest wait, still inside the life of a generated id
 
@@ -65,81 +63,55 @@ class _Domains(Generic[M]):
         return view
 
     @cached_property
-    def blocks(self) -> "Blocks[M]":
-        from headrace_client.blocks import Blocks
-
+    def blocks(self) -> Blocks[M]:
         return Blocks(self._context)
 
     @cached_property
-    def ids(self) -> "Ids[M]":
-        from headrace_client.ids import Ids
-
+    def ids(self) -> Ids[M]:
         return Ids(self._context)
 
     @cached_property
-    def leases(self) -> "Leases[M]":
-        from headrace_client.leases import Leases
-
+    def leases(self) -> Leases[M]:
         return Leases(self._context)
 
     @cached_property
-    def wallets(self) -> "Wallets[M]":
-        from headrace_client.wallets import Wallets
-
+    def wallets(self) -> Wallets[M]:
         return Wallets(self._context)
 
     @cached_property
-    def batches(self) -> "Batches[M]":
-        from headrace_client.batches import Batches
-
+    def batches(self) -> Batches[M]:
         return Batches(self._context)
 
     @cached_property
-    def tasks(self) -> "Tasks[M]":
-        from headrace_client.tasks import Tasks
-
+    def tasks(self) -> Tasks[M]:
         return Tasks(self._context)
 
     @cached_property
-    def webhooks(self) -> "Webhooks[M]":
-        from headrace_client.webhooks import Webhooks
-
+    def webhooks(self) -> Webhooks[M]:
         return Webhooks(self._context)
 
     @cached_property
-    def workflows(self) -> "Workflows[M]":
-        from headrace_client.workflows import Workflows
-
+    def workflows(self) -> Workflows[M]:
         return Workflows(self._context)
 
     @cached_property
-    def processes(self) -> "Processes[M]":
-        from headrace_client.processes import Processes
-
+    def processes(self) -> Processes[M]:
         return Processes(self._context)
 
     @cached_property
-    def keys(self) -> "Keys[M]":
-        from headrace_client.keys import Keys
-
+    def keys(self) -> Keys[M]:
         return Keys(self._context)
 
     @cached_property
-    def events(self) -> "Events[M]":
-        from headrace_client.events import Events
-
+    def events(self) -> Events[M]:
         return Events(self._context)
 
     @cached_property
-    def dead_letters(self) -> "DeadLetters[M]":
-        from headrace_client.dead_letters import DeadLetters
-
+    def dead_letters(self) -> DeadLetters[M]:
         return DeadLetters(self._context)
 
     @cached_property
-    def admin(self) -> "Admin[M]":
-        from headrace_client.admin import Admin
-
+    def admin(self) -> Admin[M]:
         return Admin(self._context)
 
 

@@ -18,6 +18,9 @@ TRACE_HEADER = "traceparent"
 GENERATED_ID_WINDOW_US = 600 * SECOND
 _GENERATED_ID = re.compile(r"auto-([0-9a-f]{11})-[0-9a-f]{20}")
 
+RESTORING = -1
+"""A checkpoint's `rules` while a restore is writing its partition."""
+
 
 def new_command_id() -> str:
     return f"auto-{time.time_ns() // 1_000_000:011x}-{os.urandom(10).hex()}"

@@ -22,6 +22,10 @@ def demo() -> None:
         workspace = tour(hr, console)
     program = "headrace" if shutil.which("headrace") else os.path.relpath(sys.argv[0])
     console.rule("What next")
+    link = (
+        f"{variables['HEADRACE_URL']}/#key={variables['HEADRACE_ADMIN_KEY']}&workspace={workspace}"
+    )
+    console.print(f"Open the console: {link}\n", soft_wrap=True)
     steps = {
         f"blocks list -w {workspace}": "query what the demo wrote",
         f"tail -w {workspace} --after start": "read its events",

@@ -63,7 +63,7 @@ class Engine:
             return False
         request = Request(record)
         appended = record.timestamp * 1000
-        now = max(self.now, appended, request.sent_at or 0)
+        now = max(self.now, appended, min(request.sent_at or 0, appended + CLOCK_CAP_US))
         if now > self.now and now > (cap := self._clock.wall_us() + CLOCK_CAP_US):
             if record.offset < self.inherited_end:
                 return False  # it must be decided as it may have been answered

@@ -17,10 +17,10 @@ from headrace_log.checkpoints import CHECKPOINT_KEY, last_checkpoint
 from headrace_log.scanner import Stored, gap
 from headrace_log.topics import Topic
 from headrace_schemas import codec
-from headrace_schemas.errors import Code, Refused
+from headrace_schemas.errors import Code, Refused, Unavailable
 from headrace_schemas.fields import SECOND
 from headrace_schemas.limits import MB
-from headrace_schemas.protocol import Answer, Checkpoint
+from headrace_schemas.protocol import RESTORING, Answer, Checkpoint
 from headrace_streams.deciders import RULES
 from headrace_streams.deciders.base import Decider
 from headrace_streams.runtime import receipts
@@ -90,6 +90,9 @@ class Partition:
 
     def _check(self, checkpoint: Checkpoint) -> None:
         partition = self._journal.partition
+        if checkpoint.rules == RESTORING:
+            message = "a restore is under way; if it was interrupted, run it again"
+            raise Unavailable(Code.SERVICE_UNAVAILABLE, message)
         if checkpoint.ahead and checkpoint.rules != RULES:
             raise Refused(
                 Code.MISCONFIGURED,
