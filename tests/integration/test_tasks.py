@@ -45,21 +45,24 @@ def ended(hr, accepted):
     return hr.batches.tasks(accepted.batch_id).items
 
 
-def test_a_small_batch_overtakes_another_workspaces_large_one(hr, kind, worker):
+def test_a_small_batch_overtakes_another_workspaces_large_one(hr, kind, worker, deployment):
     other, calls = hr.using(workspace=f"{hr.workspace}-small"), Counter()
     other.wallets.top_up(100, reference="test")
 
     @worker.handler(kind)
     async def count(task):
         calls[task.workspace] += 1
-        return calls[hr.workspace]
 
     large = hr.batches.submit(range(10_000), kind=kind)
     with serving(worker):
         wait_until(lambda: calls)
-        small = ended(other, other.batches.submit(range(10), kind=kind))
-        assert [task.status for task in small] == ["succeeded"] * 10
-        assert 0 < hr.batches.cancel(large.batch_id).succeeded_count < 1000
+        accepted = other.batches.submit(range(10), kind=kind)
+        small = other.batches.wait(accepted.batch_id, timeout_seconds=90)
+        hr.batches.cancel(large.batch_id)
+    assert small.status == "completed"
+    assert hr.batches.get(large.batch_id).succeeded_count > 0
+    query = "SELECT count(*) FROM headrace.tasks WHERE batch_id = %s AND ended_at <= %s"
+    assert 0 < deployment.sql(query, large.batch_id, small.ended_at)[0]["count"] < 1000
 
 
 def test_by_default_three_tasks_of_each_of_five_batches_run(hr, kind, worker):
@@ -124,7 +127,7 @@ def test_many_of_the_largest_results_at_once(hr, kind, worker):
 
 
 def test_heartbeats_keep_a_task_while_an_unkept_lease_lapses(hr, kind, deployment):
-    worker, release = Worker(lease_seconds=3, **deployment.addresses), threading.Event()
+    worker, release = Worker(lease_seconds=5, **deployment.addresses), threading.Event()
     attempts = []
 
     @worker.handler(kind, concurrency=1)
@@ -135,7 +138,7 @@ def test_heartbeats_keep_a_task_while_an_unkept_lease_lapses(hr, kind, deploymen
     accepted = hr.batches.submit(["kept", "dropped"], kind=kind)
     with serving(worker):
         wait_until(lambda: attempts)
-        [first] = hr.tasks.claim(kind, worker_id="stalls", lease_seconds=3)
+        [first] = hr.tasks.claim(kind, worker_id="stalls", lease_seconds=5)
         [second] = hr.tasks.claim(kind, worker_id="takes over", wait_seconds=60)
         assert (second.payload, second.attempt) == ("dropped", 2)
         assert second.idempotency_key == first.idempotency_key

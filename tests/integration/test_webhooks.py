@@ -38,6 +38,7 @@ def test_a_receiver_that_was_down_gets_a_signed_message_after_a_restart(
         receiver.listen()
         deployment.start("processor")
         deployment.start("worker")
+        wait_until(lambda: receiver.posted)
 
         sent = delivery(hr, batch_id, lambda found: found.status == "delivered")
         first = hr.webhooks.secret().secret

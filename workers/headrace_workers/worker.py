@@ -70,11 +70,6 @@ class Worker:
         return self._client
 
     @property
-    def kinds(self) -> list[str]:
-        """The kinds that have a handler."""
-        return list(self._handlers)
-
-    @property
     def ready(self) -> bool:
         """Whether it is serving, and the queue of each kind answers it."""
         return bool(self._services) and all(service.ready for service in self._services)

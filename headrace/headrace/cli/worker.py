@@ -1,5 +1,6 @@
 """`headrace worker`."""
 
+import logging
 from typing import Annotated
 
 import typer
@@ -8,8 +9,10 @@ from headrace.cli.common import import_object
 from headrace.cli.running import running
 from headrace_log.config import load_config
 from headrace_schemas.errors import invalid
-from headrace_workers import built_in
+from headrace_workers import nodes, webhooks
 from headrace_workers.worker import Worker
+
+logger = logging.getLogger("headrace.worker")
 
 
 def worker(
@@ -31,7 +34,11 @@ def worker(
                 raise invalid(f"--http takes KIND=URL, not {pair!r}")
             chosen.http_handler(kind, url)
         if not (app or http):
-            signs = bool(load_config().master_key)
-            built_in.register(chosen, allow_code=allow_code, sign_webhooks=signs)
+            if load_config().master_key:
+                webhooks.register(chosen)
+            else:
+                logger.warning("this worker sends no webhooks: HEADRACE_MASTER_KEY is not set")
+        if allow_code or not (app or http):
+            nodes.register(chosen, allow_code)
         role.ready = lambda: chosen.ready
         chosen.run(role.stop)
