@@ -31,9 +31,10 @@ def test_a_receiver_that_was_down_gets_a_signed_message_after_a_restart(
         batch_id = hr.batches.submit(
             [1, 2], kind="noop", request_id=TEXT, webhook_url=receiver.url
         ).batch_id
+        worker.wait_for("was not delivered")
+        assert worker.stop() == 0
         waiting = delivery(hr, batch_id, lambda found: found.attempts)
         assert waiting.status == "pending" and "ConnectError" in waiting.attempts[0].error
-        assert worker.stop() == 0
         assert processor.stop() == 0
         receiver.listen()
         deployment.start("processor")

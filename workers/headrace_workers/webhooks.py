@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import hmac
+import logging
 import time
 from typing import Any
 
@@ -20,6 +21,8 @@ from headrace_workers.worker import Worker
 ANSWER_SECONDS = 15
 CONCURRENCY = 100
 
+logger = logging.getLogger("headrace.worker")
+
 
 def register(worker: Worker) -> None:
     http = guarded_client()
@@ -31,7 +34,10 @@ def register(worker: Worker) -> None:
         secrets = [text for text in (secret.secret, secret.previous_secret) if text]
         body = documents.dump(task.payload["body"])
         headers = _headers(task.idempotency_key, body, secrets)
-        return to_builtins(await _post(http, task.payload["url"], body, headers))
+        answer = await _post(http, task.payload["url"], body, headers)
+        if answer.error:
+            logger.info("webhook %s was not delivered: %a", task.idempotency_key, answer.error)
+        return to_builtins(answer)
 
 
 def _headers(message_id: str, body: bytes, secrets: list[str]) -> dict[str, str]:
