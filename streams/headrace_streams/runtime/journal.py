@@ -1,6 +1,7 @@
 """A partition's share of the log, as its owner sees it."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, NamedTuple, Protocol
 
 from confluent_kafka import KafkaException, Producer
@@ -86,6 +87,7 @@ class KafkaJournal(Scanner):
         return first[0] if first else None
 
     def close(self) -> None:
-        self._producer.purge(blocking=False)
-        self._producer.poll(0)
+        with suppress(KafkaException):  # a fenced producer raises from every call
+            self._producer.purge(blocking=False)
+            self._producer.poll(0)
         super().close()
