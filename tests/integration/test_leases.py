@@ -1,0 +1,140 @@
+import asyncio
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+
+import pytest
+
+from headrace import Code, Refused
+from tests.support.waiting import wait_until
+
+# One interpreter forks them all, which is quicker than starting twenty.
+CONTENDERS = """
+import os, sys
+from headrace import Client
+
+hr = Client(workspace=sys.argv[1])
+hr.leases, hr.blocks
+os.chdir(sys.argv[2])
+for line in sys.stdin:
+    if not os.fork():
+        with hr, hr.leases.hold("deploy", holder=line.strip(), wait_seconds=200) as lease:
+            os.mkdir("inside")  # fails if another holder is here
+            hr.blocks.append("turns", "holders", lease.holder, fence=lease.fence)
+            os.rmdir("inside")
+        os._exit(0)
+sys.exit(any([os.wait()[1] for _ in range(20)]))
+"""
+
+PAUSED = """
+import os, signal, sys
+from headrace import Client, Refused
+
+with Client(workspace=sys.argv[1]) as hr:
+    try:
+        with hr.leases.hold("deploy", ttl_seconds=2) as lease:
+            os.kill(os.getpid(), signal.SIGSTOP)
+            try:
+                hr.blocks.put("release", {"by": "paused"}, fence=lease.fence)
+            except Refused as error:
+                print(lease.lost, error.code)
+    except Refused as error:
+        print(error.code)
+"""
+
+
+@pytest.fixture
+def python(deployment, hr, request):
+    def start(program, *arguments, **options):
+        command = [sys.executable, "-c", program, hr.workspace, *arguments]
+        process = subprocess.Popen(command, env=deployment.env, text=True, **options)
+        request.addfinalizer(process.kill)
+        return process
+
+    return start
+
+
+def test_twenty_processes_hold_a_lease_one_at_a_time_in_the_order_asked(hr, python, tmp_path):
+    hr.blocks.put("turns", {"holders": []})
+    names = [f"p{number}" for number in range(20)]
+    contenders = python(CONTENDERS, tmp_path, stdin=subprocess.PIPE)
+    with hr.leases.hold("deploy"):
+        for place, name in enumerate(names, 1):
+            print(name, file=contenders.stdin, flush=True)
+            wait_until(lambda place=place: hr.leases.get("deploy").waiting == place)
+    contenders.stdin.close()
+    assert contenders.wait(120) == 0
+    assert hr.blocks.get("turns").data["holders"] == names
+    assert [(lease.holder, lease.status) for lease in hr.leases.list().items] == [
+        ("p19", "released")
+    ]
+
+
+def test_a_paused_holders_late_write_is_refused_by_the_block(hr, python):
+    paused = python(PAUSED, stdout=subprocess.PIPE)
+    assert os.WIFSTOPPED(os.waitpid(paused.pid, os.WUNTRACED)[1])
+    with hr.leases.hold("deploy", wait_seconds=60) as lease:
+        hr.blocks.put("release", {"by": "successor"}, fence=lease.fence)
+        paused.send_signal(signal.SIGCONT)
+        assert paused.communicate(timeout=60)[0].split() == ["True", "STALE_FENCE", "LEASE_LOST"]
+        assert hr.leases.list(status="held").items[0].token == lease.token
+    assert hr.blocks.get("release").data == {"by": "successor"}
+
+
+def test_a_held_lease_outlives_its_time_to_live_even_after_a_longer_wait(hr):
+    hr.leases.acquire("deploy", ttl_seconds=2.5)
+    with hr.leases.hold("deploy", holder="me", ttl_seconds=2, wait_seconds=60) as lease:
+        with pytest.raises(Refused, match=r"LEASE_HELD.*'me'"):
+            hr.leases.acquire("deploy", wait_seconds=2.5)
+        assert not lease.lost
+
+
+def test_the_holder_is_told_on_its_event_loop_when_the_lease_is_lost(hr, deployment):
+    async def main():
+        told, threads = asyncio.Event(), []
+
+        def on_lost():
+            threads.append(threading.current_thread())
+            told.set()
+
+        async with deployment.async_client(workspace=hr.workspace) as client:
+            with pytest.raises(Refused, match="lost inside its block"):
+                async with client.leases.hold("deploy", ttl_seconds=2, on_lost=on_lost) as lease:
+                    await client.leases.release("deploy", token=lease.token)
+                    await asyncio.wait_for(told.wait(), 60)
+        assert threads == [threading.current_thread()]
+
+    asyncio.run(main())
+
+
+def test_a_repeated_acquire_gets_the_same_grant(hr):
+    first = hr.leases.acquire("deploy", idempotency_key="k")
+    assert hr.leases.acquire("deploy", idempotency_key="k") == first == hr.leases.get("deploy")
+    assert hr.leases.renew("deploy", token=first.token).expires_at >= first.expires_at
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"name": "a/b"}, "a lease's name may not hold '/'"),
+        ({"holder": ""}, "may not be ''"),
+        ({"ttl_seconds": 0}, "ttl_seconds"),
+        ({"wait_seconds": 301}, "wait_seconds"),
+        ({"wait_seconds": float("nan")}, "wait_seconds"),
+        ({"wait_seconds": "5"}, "wait_seconds"),
+    ],
+)
+def test_bad_input_is_refused_with_its_cause(hr, options, cause):
+    with pytest.raises(Refused, match=cause) as refusal:
+        hr.leases.acquire(**{"name": "deploy"} | options)
+    assert refusal.value.code is Code.INVALID_REQUEST
+
+
+def test_the_command_line_acquires_and_releases(hr, deployment):
+    where = ("[red]x", "-w", hr.workspace)
+    token = json.loads(deployment.cli("leases", "acquire", *where, "--json").stdout)["token"]
+    shown = deployment.cli("leases", "release", *where, "--token", token).stdout.split()
+    assert shown[:4] == ["name", "[red]x", "status", "released"]
