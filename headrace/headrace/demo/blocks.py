@@ -1,6 +1,7 @@
 """A user, a workflow and a poller race on a small canvas."""
 
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 from rich.console import Console
 
@@ -11,7 +12,7 @@ CANVAS = {
     "faq": ("text", {"label": "Untitled", "status": "new", "seen": 0}),
     "index": ("structured", {"label": "Untitled", "status": "new", "indexes": []}),
 }
-RACERS = {
+RACERS: dict[str, list[tuple[str, str, Any]]] = {
     "polling": [("faq", "status", "queued"), ("index", "status", "queued"), ("faq", "seen", 3)],
     "workflow": [("faq", "status", "done"), ("index", "status", "done"), ("faq", "label", "Run 7")],
     "user": [("faq", "label", "Customer FAQ"), ("index", "status", "paused")],
@@ -36,7 +37,7 @@ def show(hr: Client, console: Console) -> None:
     _merge(hr, console)
 
 
-def _winners(hr: Client, id: str, priorities: dict[str, int]) -> list[tuple[str, ...]]:
+def _winners(hr: Client, id: str, priorities: dict[str, int]) -> list[tuple[str, Any, str, str]]:
     block, changes, rows = hr.blocks.get(id), hr.blocks.history(id).items, []
     for pointer, owner in sorted(block.owners.items()):
         field = pointer[1:]

@@ -182,11 +182,11 @@ class Write:
     def _same_version(self, block: BlockRow) -> CurrentBlock:
         draft, ttl = self._draft, self._ttl_us
         expires = (ttl and draft.now + ttl) if draft.accepted else block.expires_at_us
-        state = (bounded(draft.owners, draft.sources), self._fences, ttl, expires)
+        owners = bounded(draft.owners, draft.sources)
         before = (live(block.owners, draft.now), block.fences, block.ttl_us, block.expires_at_us)
-        if draft.ignored or state != before:
-            write = (self._operation, self._command.process_id, draft.ignored)
-            self._decision.emit(BlockUnchanged(block.version, *write, *state))
+        if draft.ignored or (owners, self._fences, ttl, expires) != before:
+            write = (block.version, self._operation, self._command.process_id, draft.ignored)
+            self._decision.emit(BlockUnchanged(*write, owners, self._fences, ttl, expires))
         assert isinstance(self._decision.root, BlockRow)
         return current(self._decision.root, draft.now, draft.ignored)
 
