@@ -1,0 +1,121 @@
+"""What must hold in every run, whatever its domains."""
+
+from collections import Counter
+
+from headrace_log.topics import Topic
+from headrace_projections import writer
+from headrace_schemas import codec, documents, protocol
+from headrace_schemas.keys import Key
+from headrace_streams.runtime import recovery
+from headrace_streams.runtime.state import SNAPSHOT_SPAN, State
+from tests.simulation.callers import refused
+from tests.simulation.disk import MemoryStore
+from tests.simulation.domains.blocks import POISON
+from tests.simulation.nemesis import GARBAGE
+from tests.simulation.projectors import Tables, generations
+from tests.simulation.replay import decisions_of, replay
+from tests.simulation.scheduler import require
+
+_CAP_US = 300_000_000
+
+
+def events_are_numbered(world):
+    for partition, events in enumerate(world.events):
+        sequences, time = Counter(), 0
+        for number, event in enumerate(events, 1):
+            sequences[entity := (event.workspace, event.kind, event.id)] += 1
+            require(
+                (event.number, event.sequence) == (number, sequences[entity]),
+                lambda e=event, p=partition: f"a gap or a repeat on partition {p}, at {e}",
+            )
+            require(event.time_us >= time, f"time went back at {partition}:{number}")
+            time = event.time_us
+
+
+def time_follows_the_log(world):
+    """A decision's time is below the log's only where the cap can have held it back."""
+    for partition, records in enumerate(world.commands()):
+        last = 0
+        for record in records:
+            headers, appended = dict(record.headers), record.timestamp * 1000
+            sent = int(headers.get(protocol.FOLLOW_UP_HEADER, 0))
+            now = world.tape.times.get((partition, record.offset))
+            require(now is not None, f"the command at {partition}:{record.offset} was skipped")
+            due = max(last, appended, min(sent, appended + _CAP_US))
+            capped = last <= now < due and world.clocks_were_apart()
+            require(now == due or capped, f"{partition}:{record.offset} had time {now}, not {due}")
+            world.faults.counts["capped clock"] += capped
+            last = now
+
+
+def retries_get_the_first_reply(world, history):
+    for call in history.calls:
+        if not call.command.READ_ONLY and len(raws := dict.fromkeys(call.replies)) > 1:
+            replies = [codec.decode(raw) for raw in raws]
+            final = [r for r in replies if not (refused(r) and r.code in call.excused)]
+            require(len(final) <= 1, f"{call} got different replies: {final}")
+
+
+def only_garbage_is_buried(world):
+    for partition in range(world.cluster.log.partitions):
+        for record in world.cluster.records(Topic.DEAD_LETTERS, partition):
+            letter = codec.decode(record.value)
+            expected = letter.command_id == GARBAGE or Key.decode(letter.key).id == POISON
+            require(expected, f"a dead letter: {letter}")
+
+
+def state_follows_from_events(world):
+    for partition, events in enumerate(world.events):
+        state = State(MemoryStore(world.faults), world.deciders, 10**8)
+        records, rows, versions = world.cluster.records(Topic.EVENTS, partition), {}, []
+        for record, event in zip(records, events, strict=True):
+            if recovery.apply(state, world.deciders[event.kind], event, record.key, rows):
+                versions.append((record.key, record.offset))
+        state.settle(rows, versions, None)
+        folded = dict(state.store.scan(SNAPSHOT_SPAN))
+        live = dict(world.group.owners[partition].host.stores[partition].scan(SNAPSHOT_SPAN))
+        _require_same("the live state and the fold of the events", live, folded)
+
+
+def projections_equal_a_rebuild(world):
+    """The rebuild applies one change at a time, with the entities in another order."""
+    entities, rebuilt = {}, Tables()
+    for events in world.events:
+        for event in events:
+            entities.setdefault((event.workspace, event.kind, event.id), []).append(event)
+    order = list(entities.values())
+    world.random.shuffle(order)
+    for event in (event for events in order for event in events):
+        for generation in generations():
+            for handler in generation.projection.handlers.get(type(event.body), ()):
+                for change in handler(event) or ():
+                    raw = [name for name, value in change.values.items() if type(value) is bytes]
+                    values = documents.load(documents.dump(writer._in_hex(change.values, raw)))
+                    rebuilt.change(type(change), change.table, values)
+    _require_same("the projections and their rebuild", world.database.rows, rebuilt.rows)
+
+
+def decisions_follow_from_commands(world):
+    if not world.tape.repeatable:
+        world.faults.counts["replay skipped"] += 1
+        return
+    first = decisions_of(world.cluster, {})
+    again = replay(world.commands(), world.tape, world.deciders, world.random)
+    for partition, (ours, theirs) in enumerate(zip(first.events, again.events, strict=True)):
+        if ours != theirs:
+            decoded = ({n: codec.decode(e) for n, e in enumerate(s, 1)} for s in (ours, theirs))
+            _require_same(f"a replay and partition {partition}", *decoded)
+        require(ours == theirs, f"a replay of partition {partition} gave other bytes")
+    require(first.follow_ups == again.follow_ups, "a replay sent other follow-ups")
+    require(first.dead_letters == again.dead_letters, "a replay buried other commands")
+    for tag, call in world.callers.calls.items():
+        for raw in call.replies:
+            if raw not in again.replies[tag]:
+                others = [codec.decode(other) for other in again.replies[tag]]
+                require(False, f"{call} got {codec.decode(raw)}, but a replay gives {others}")
+
+
+def _require_same(what, ours, theirs):
+    if ours != theirs:
+        key = next(key for key in {**ours, **theirs} if ours.get(key) != theirs.get(key))
+        require(False, f"{what} differ at {key}:\n  {ours.get(key)}\n  {theirs.get(key)}")

@@ -1,0 +1,13 @@
+"""What callers do in each domain, and what its model expects."""
+
+from tests.simulation.domains.barriers import Barriers
+from tests.simulation.domains.batches import Batches
+from tests.simulation.domains.blocks import Blocks
+from tests.simulation.domains.ids import Ids
+from tests.simulation.domains.keys import Keys
+from tests.simulation.domains.leases import Leases
+from tests.simulation.domains.processes import Processes
+from tests.simulation.domains.settings import Settings
+
+ALWAYS = [Settings, Barriers]
+OPTIONAL = [Blocks, Ids, Leases, Keys, Batches, Processes]

@@ -1,0 +1,128 @@
+"""Workers that finish, fail, stall and vanish. Each task must end once, as its worker was told."""
+
+from collections import Counter
+from functools import partial
+
+from headrace_schemas.tasks import workers as w
+from headrace_schemas.tasks.queues import QUEUE, queue_key
+from headrace_schemas.webhooks import WEBHOOK_TASKS
+from tests.simulation.callers import refused
+from tests.simulation.domains.base import Domain
+from tests.simulation.domains.settings import KINDS
+from tests.simulation.history import SECOND
+from tests.simulation.scheduler import require
+
+
+class Tasks(Domain):
+    def start(self):
+        self._open = 0
+        self.granted = {}  # by token: the owner's id, and the task
+        for number, kind in enumerate((*KINDS, KINDS[0], WEBHOOK_TASKS)):
+            self.world.scheduler.spawn(partial(self._work, f"worker-{number}", kind))
+
+    def _work(self, name, kind):
+        draw, key, held = self.random.choice, queue_key(kind), []
+        while self.world.draining:
+            if self.world.faults.storming:
+                claim = w.Claim(name, draw((1, 3, 8)), draw((1, 3, 6)), draw((1, 4, 4)))
+            else:
+                claim = w.Claim(name, 20, 30, 20)
+            if not held:
+                # Under a caller's own key, a copy of a claim that came too late may be granted.
+                held = self._taken(self.ask(key, w.ClaimTasks(claim), own_key=False))
+                continue
+            if self.world.faults.storming:
+                self.world.scheduler.sleep(draw((0.01, 0.1, 0.3, 1.5)))
+                if draw(range(4)) == 0:
+                    self.ask(key, w.ExtendTaskLeases(held))
+                held = [token for token in held if draw(range(12))]
+            results = [self._result(kind, token) for token in held]
+            held = self._taken(self.ask(key, w.FinishTasks(results, claim=draw((claim, None)))))
+
+    def _taken(self, reply):
+        tokens = []
+        for share in () if refused(reply) else reply.granted:
+            for task in share.tasks:
+                require(task.token not in self.granted, f"{task} was granted twice")
+                self.granted[task.token] = share.owner_id, task
+                tokens.append(task.token)
+        return tokens
+
+    def _result(self, kind, token):
+        storming = self.world.faults.storming
+        end = self.random.choices(list(w.AttemptEnd), (10, 2, 1, 1) if storming else (1, 0, 0, 0))[
+            0
+        ]
+        if end is not w.AttemptEnd.COMPLETED:
+            return w.AttemptResult(token, end, error="it broke")
+        if kind != WEBHOOK_TASKS:
+            return w.AttemptResult(token, end, token)  # so a result names the attempt that made it
+        status = self.random.choice((200, 500, 410)) if storming else 200
+        error = "" if status == 200 else "refused"
+        return w.AttemptResult(token, end, {"status_code": status, "error": error})
+
+    def observe(self, event):
+        if event.type in ("TasksOffered", "TasksEnded"):
+            self._open += len(event.body.tasks) * (1 if event.type == "TasksOffered" else -1)
+
+    def unfinished(self):
+        return self._open and f"{self._open} tasks are open"
+
+    def check(self, history):
+        succeeded = Counter()
+        for events in history.entities(QUEUE).values():
+            succeeded += _follow_queue(events)
+        accepted, stale = completions(history)
+        told = Counter((self.granted[t][0], self.granted[t][1].index) for t in accepted)
+        require(not told - succeeded, f"accepted results were lost: {told - succeeded}")
+        sent = {r.token for e in history.entries(QUEUE) for r in _completed(e.command)} - stale
+        possible = Counter((self.granted[t][0], self.granted[t][1].index) for t in sent)
+        require(not succeeded - possible, f"no accepted result made {succeeded - possible}")
+
+
+def _completed(command):
+    results = command.results if isinstance(command, w.FinishTasks) else ()
+    return [result for result in results if result.end is w.AttemptEnd.COMPLETED]
+
+
+def completions(history):
+    """The tokens whose results workers were told are accepted, and those told they are stale."""
+    accepted, stale = set(), set()
+    for call, reply in history.replies(QUEUE):
+        for result in _completed(call.command):
+            (stale if refused(reply) or result.token in reply.stale else accepted).add(result.token)
+    return accepted, stale
+
+
+def _follow_queue(events):
+    """Counts the successes, by owner and index."""
+    waiting, running, succeeded, offered = set(), {}, Counter(), 0
+    for event in events:
+        fact, now = event.body, event.time_us
+        match event.type:
+            case "TasksOffered":
+                require(fact.first_number >= offered, f"{event} reuses numbers")
+                offered = fact.first_number + len(fact.tasks)
+                waiting |= set(range(fact.first_number, offered))
+            case "TasksClaimed":
+                for task in (task for share in fact.owners for task in share.tasks):
+                    require(task.number in waiting, f"{event} took a task that did not wait")
+                    waiting.remove(task.number)
+                    running[task.number] = now, fact.lease_seconds * SECOND
+            case "TaskLeasesExtended":
+                for number in fact.numbers:
+                    require(now < sum(running[number]), f"{event} revived a lease")
+                    running[number] = now, running[number][1]
+            case "TasksRequeued":
+                for task in fact.tasks:
+                    require(running.pop(task.number, None), f"{event} is of a task at rest")
+                    waiting.add(task.number)
+            case "TasksEnded":
+                for task in fact.tasks:
+                    lease = running.pop(task.number, None)
+                    require(lease or task.number in waiting, f"{event} ended a task twice")
+                    waiting.discard(task.number)
+                    if task.ending == "succeeded":
+                        require(lease and now < sum(lease), f"{event} came after its lease")
+                        succeeded[fact.owner_id, task.index] += 1
+    return succeeded

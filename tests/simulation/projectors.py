@@ -1,0 +1,108 @@
+"""The real `Feed`, reader, handlers and row folding, over tables in memory."""
+
+from collections import defaultdict
+from contextlib import contextmanager, suppress
+from functools import cache
+from types import SimpleNamespace
+from unittest import mock
+
+from headrace_log.position import Mark
+from headrace_projections import feed, writer
+from headrace_projections.domains import built_in
+from headrace_projections.generations import Generation
+from headrace_projections.projection import Delete, Insert, Update
+from headrace_schemas import documents
+from headrace_schemas.errors import Code, Unavailable
+from tests.simulation.kafka import CONFIG
+from tests.simulation.processors import Host
+from tests.simulation.scheduler import Violation, require
+
+
+@cache
+def generations():
+    return [Generation(id, projection, "live") for id, projection in enumerate(built_in())]
+
+
+def without_sql():
+    """The writer hands over what a statement would be made from."""
+    return mock.patch.object(writer, "_statement", lambda *parts: parts)
+
+
+class Tables:
+    def __init__(self):
+        self.rows = {}
+
+    def change(self, verb, table, values):
+        key = (table.name, *[values[column.name] for column in table.primary_key])
+        if verb is Delete:
+            self.rows.pop(key, None)
+        elif key in self.rows:
+            require(verb is not Insert, f"the row {key} was inserted twice")
+            self.rows[key] |= values
+        elif verb is not Update:
+            self.rows[key] = dict(values)
+
+
+class Database(Tables):
+    def __init__(self, faults):
+        super().__init__()
+        self._faults = faults
+        self.marks = defaultdict(Mark)
+
+    @contextmanager
+    def transaction(self):
+        self._faults.blocking_step("before a database transaction")
+        moves, statements = [], []
+
+        def execute(statement, arguments):
+            rows = documents.load(arguments[0])
+            if statement is not feed._ADVANCE:
+                return statements.append((statement, rows))
+            moves.extend(m for m in rows if self.marks[_place(m)].number == m["old"])
+            return SimpleNamespace(rowcount=len(moves))
+
+        yield SimpleNamespace(exec_driver_sql=execute)
+        unknown = self._faults.strikes("unknown commit", 3)
+        if not unknown or self._faults.random.random() < 0.5:
+            self.marks |= {_place(m): Mark(m["number"], m["next_offset"]) for m in moves}
+            for (verb, _, table, _), rows in statements:
+                for values in rows:
+                    self.change(verb, table, values)
+        if unknown:
+            raise Unavailable(Code.DATABASE_UNAVAILABLE, "the simulated connection broke")
+        self._faults.blocking_step("after a database transaction")
+
+
+def _place(move):
+    return move["generation"], move["partition"]
+
+
+class Feed(feed.Feed):
+    def _stored_marks(self):
+        marks = self._database.marks
+        return {(t.id, p): marks[t.id, p] for t in self.targets for p in self._partitions}
+
+    def _stop(self, target, entry, error):
+        raise Violation(f"{target.projection.name} failed at {entry.event}: {error!r}") from error
+
+
+def keep_projecting(world, name):
+    """Two of these believe that every partition is theirs, as during a rebalance."""
+
+    def project():
+        partitions = range(world.cluster.log.partitions)
+        while True:
+            with (
+                suppress(feed.Fenced, Unavailable),
+                Feed(CONFIG, world.database, generations(), partitions) as source,
+            ):
+                while True:
+                    if entries := source.poll(world.random.uniform(0.2, 2)):
+                        source.apply(entries)
+            host.sleep(world.random.uniform(0.1, 6))
+
+    while True:
+        host = Host(world, name)
+        host.spawn(project)
+        while host.alive:
+            world.scheduler.sleep(2)

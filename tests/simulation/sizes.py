@@ -1,0 +1,46 @@
+"""Shrinks the product's constants, so that a short run takes the paths of a long one."""
+
+from contextlib import ExitStack, contextmanager
+from unittest import mock
+
+from headrace_streams.deciders.batches import decider as batch_decider
+from headrace_streams.deciders.batches import state as batch_state
+from headrace_streams.deciders.ids import workers
+from headrace_streams.deciders.processes import evolution, flow, reruns
+from headrace_streams.runtime import batch, partition, receipts, recovery, state, timers
+
+# None of these may change a decision.
+_RUNTIME = [
+    (batch, "BATCH_DECISIONS", (1, 3, 10)),
+    (batch, "BATCH_BYTES", (500, 4000)),
+    (partition, "SNAPSHOT_BYTES", (1, 2000, 10_000)),
+    (partition, "CACHE_BYTES", (1, 30_000)),
+    (receipts, "_PACK_BYTES", (1, 300)),
+    (recovery, "_CHUNK_BYTES", (1, 2000)),
+    (recovery, "_WORTH_CATCHING_UP", (0, 10)),
+    (state, "_PAGE", (1, 2, 5)),
+    (timers, "_WINDOW", (1, 2, 4)),
+]
+
+
+@contextmanager
+def runtime_sizes(random):
+    with ExitStack() as stack:
+        for module, name, small in _RUNTIME:
+            if random.random() < 0.75:
+                stack.enter_context(mock.patch.object(module, name, random.choice(small)))
+        yield
+
+
+@contextmanager
+def narrow_windows():
+    """Owners keep few tasks in a queue, and there are few worker ids. This does change decisions."""
+    with ExitStack() as stack:
+        for module in (batch_decider, evolution, flow, reruns):
+            stack.enter_context(mock.patch.object(module, "WINDOW", 2))
+        stack.enter_context(
+            mock.patch.object(workers, "_UNUSED", workers.WorkerPoolRow(0, (0, 1, 2)))
+        )
+        for module in (batch_decider, batch_state):
+            stack.enter_context(mock.patch.object(module, "PART_ITEMS", 2))
+        yield
