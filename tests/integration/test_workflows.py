@@ -23,7 +23,7 @@ STALLING_APP = """
 import asyncio, pathlib
 from headrace_workers.worker import Worker
 
-worker = Worker(lease_seconds=3)
+worker = Worker(lease_seconds=5)
 
 @worker.handler("noop", concurrency=100)
 async def noop(task):
@@ -232,7 +232,8 @@ def test_stored_code_fails_its_own_node_and_spares_the_worker(hr, built_in_worke
     ]
     found = nodes(hr, run(hr, dag(**specs) | {"node_code": code}, input="Ü ₹ 😀"))
     assert found["works"].result == ["Ü ₹ 😀", {"a": 1, "b": 2}, None]
-    assert "timed out" in found["loops"].error and "its own fault" in found["raises"].error
+    assert "timed out" in found["loops"].error
+    assert found["raises"].error.splitlines()[0].endswith("Error: its own fault")
     assert ("256 MB" if language == "python" else "allocation failed") in found["eats"].error
     assert built_in_worker.process.poll() is None
 

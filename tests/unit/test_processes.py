@@ -167,6 +167,16 @@ def test_a_child_that_times_out_is_cancelled_and_started_anew(world):
     assert ends == ["cancelled", "done", "done"]
 
 
+def test_many_children_start_over_several_decisions(world):
+    world.publish(dag(name="child", x={}))
+    definition = dag(**{f"n{i}": {"workflow": "child"} for i in range(30)})
+    world.run(definition)
+    assert len(world.work()) == 8
+    world.advance(0.001)
+    assert len(world.work()) == 22
+    check_order(definition, world.history())
+
+
 def test_an_unknown_child_and_endless_nesting_fail_their_nodes(world):
     world.run(dag(sub={"workflow": "nowhere"}))
     assert world.history()[-1].error == "node 'sub' failed: there is no workflow 'nowhere'"

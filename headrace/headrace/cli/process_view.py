@@ -110,16 +110,10 @@ def follow(hr: Client, process_id: str, timeout_seconds: float) -> None:
 def _detail(node: Node, unserved: list[str]) -> str:
     if node.status is NodeStatus.QUEUED and node.kind in unserved:
         return text(f"no worker serves {node.kind!r}")
-    if node.error:  # a traceback ends with its cause
-        return text(_ends(node.error))
-    notes = ["reused" if node.reused else "", f"child {node.child_id}" if node.child_id else ""]
     result = "" if node.result is None else documents.dump(node.result).decode()
-    return text(" ".join(filter(None, [*notes, _ends(result)])))
-
-
-def _ends(line: str) -> str:
-    half = _DETAIL_LENGTH // 2
-    return line if len(line) <= _DETAIL_LENGTH else f"{line[:half]} … {line[-half:]}"
+    notes = ["reused" if node.reused else "", f"child {node.child_id}" if node.child_id else ""]
+    line = " ".join(filter(None, [*notes, (node.error or result).partition("\n")[0]]))
+    return text(line if len(line) <= _DETAIL_LENGTH else f"{line[:_DETAIL_LENGTH]}…")
 
 
 def _advice(kind: str) -> str:

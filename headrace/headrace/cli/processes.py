@@ -135,8 +135,7 @@ def list_processes(
     """List processes, newest first."""
     with Client(workspace=workspace) as hr:
         page = hr.processes.list(status=status, workflow=workflow, limit=limit, cursor=cursor)
-    columns = ("process_id", "workflow", "version", "status", "done_count", "total_count")
-    show(page, as_json, (*columns, "started_at"))
+    show(page, as_json, ("process_id", "workflow", "version", "status", "started_at"))
 
 
 @app.command()

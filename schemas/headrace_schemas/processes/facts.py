@@ -26,9 +26,10 @@ class NodeRef(Record, frozen=True):
 
 
 class NodesQueued(Fact, frozen=True):
-    """All the parents of these nodes are done."""
+    """All the parents of these nodes are done. With `due_us`, a timer starts each one then."""
 
     nodes: list[NodeRef]
+    due_us: Micros | None = None
 
 
 class NodeStarted(Fact, frozen=True):

@@ -68,11 +68,13 @@ async def run(memory_mb: int, task: Task) -> Any:
             if status or not (folder / "result.json").exists():
                 output.seek(max(output.seek(0, os.SEEK_END) - _OUTPUT_BYTES, 0))
                 printed = output.read().decode(errors="replace").strip()
-                raise TaskError(f"{_cause(status, memory_mb)}\n{printed}".strip())
+                raise TaskError(f"{_cause(folder, status, memory_mb)}\n{printed}".strip())
         return _result(folder / "result.json")
 
 
-def _cause(status: int, memory_mb: int) -> str:
+def _cause(folder: Path, status: int, memory_mb: int) -> str:
+    if (folder / "error").exists():
+        return (folder / "error").read_text("utf-8", "replace")
     if status >= 0:
         return f"the code exited with status {status} and no result"
     return (

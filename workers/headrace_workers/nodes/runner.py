@@ -1,6 +1,6 @@
 """The subprocess of stored source: `runner.py MEMORY_MB SECONDS [NODE]`.
 
-It calls the source's `main` with the arguments in `call.json`, and writes `result.json`.
+It calls the source's `main` with the arguments in `call.json`, and writes `result.json` or `error`.
 It imports nothing of Headrace's, so that it starts fast.
 """
 
@@ -26,6 +26,7 @@ Promise.resolve().then(() => load()(require)(...args)).then((result) => {
   process.exit(0);
 }).catch((error) => {
   console.error(error);
+  fs.writeFileSync("error", String(error).slice(0, 500));
   process.exit(1);
 });
 """  # noqa: E501
@@ -38,7 +39,7 @@ def _run_python(memory_mb: int) -> None:
     try:
         exec(compile(source, name, "exec"), vars(module))
         if not hasattr(module, "main"):
-            sys.exit("the source must define main(input, config, parents)")
+            raise NameError("the source must define main(input, config, parents)")
         result = module.main(*arguments)
         if isinstance(result, CoroutineType):
             import asyncio
@@ -47,12 +48,18 @@ def _run_python(memory_mb: int) -> None:
         text = json.dumps(result, allow_nan=False, ensure_ascii=False, separators=(",", ":"))
         Path("result.json").write_text(text, "utf-8")
     except MemoryError:
-        sys.exit(f"MemoryError: the code may use {memory_mb} MB of memory")
+        module.__dict__.clear()
+        _fail(f"MemoryError: the code may use {memory_mb} MB of memory")
     except Exception as error:
         sys.stdout.flush()
         own = error.__traceback__ and error.__traceback__.tb_next
         traceback.print_exception(type(error), error, own)
-        sys.exit(1)
+        _fail(f"{type(error).__name__}: {error}")
+
+
+def _fail(cause: str) -> None:
+    Path("error").write_text(cause[:500], "utf-8", "replace")
+    sys.exit(1)
 
 
 def _main(memory_mb: int, seconds: int, node: list[str]) -> None:

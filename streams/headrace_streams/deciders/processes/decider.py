@@ -51,8 +51,11 @@ class ProcessDecider(Decider[ProcessRow]):
 
     def wake(self, decision: Step, part: str) -> None:
         index, moves = int(part.partition("/")[2]), Flow(decision)
-        if child_id := progress_at(decision, index).child_id:
-            flow.cancel_child(decision, child_id)
+        progress = progress_at(decision, index)
+        if progress.status is NodeStatus.QUEUED:
+            moves.start_here(index)
+        elif progress.child_id:
+            flow.cancel_child(decision, progress.child_id)
             seconds = node_at(decision, index).spec.timeout_seconds
             moves.fail_child(index, f"timed out after {seconds:g} s", None)
         else:

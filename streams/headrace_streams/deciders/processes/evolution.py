@@ -74,7 +74,7 @@ def apply(root: ProcessRow, parts: Parts, body: Any, changes: Draft) -> ProcessR
             return replace(root, done=body.done_count)
         case facts.NodesQueued():
             for ref in body.nodes:
-                change(ref.index, status=NodeStatus.QUEUED)
+                change(ref.index, status=NodeStatus.QUEUED, due_us=body.due_us)
             _join_lanes(parts, body.nodes, changes)
         case facts.NodeAttemptFailed():
             change(body.index, failures=body.attempts, child_id=body.child_id, due_us=body.due_us)

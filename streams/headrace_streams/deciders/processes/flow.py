@@ -41,6 +41,8 @@ from headrace_streams.deciders.processes.rows import (
 )
 
 _OPEN = (NodeStatus.PENDING, NodeStatus.QUEUED, NodeStatus.RUNNING)
+# A child's start can carry 2 MB, and a decision must fit a transaction. Timers start the rest.
+_STARTS_AT_ONCE = 8
 
 
 class Flow:
@@ -128,10 +130,14 @@ class Flow:
                 if room[kind] > 0:
                     room[kind] -= 1
                     self._offers.setdefault(kind, []).append(index)
-        decision.emit(facts.NodesQueued(refs(decision, ready)))
-        for index, kind in kinds.items():
-            if not kind:
-                self._start_here(index)
+        own = [index for index in ready if not kinds[index]]
+        now, later = own[:_STARTS_AT_ONCE], own[_STARTS_AT_ONCE:]
+        tasks = [index for index in ready if kinds[index]]
+        decision.emit(facts.NodesQueued(refs(decision, tasks + now)))
+        if later:
+            decision.emit(facts.NodesQueued(refs(decision, later), _after(decision, 0)))
+        for index in now:
+            self.start_here(index)
 
     def _admit_next(self, kind: str | None) -> None:
         """A task is about to leave the window, which makes room for the next in line."""
@@ -141,7 +147,8 @@ class Flow:
                 ticket = need(self._decision, ticket_part(kind, number), TicketRow)
                 self._offers.setdefault(kind, []).append(ticket.index)
 
-    def _start_here(self, index: int) -> None:
+    def start_here(self, index: int) -> None:
+        """Starts a sleep or a child, which need no worker."""
         decision, spec = self._decision, node_at(self._decision, index).spec
         try:
             if spec.workflow:
