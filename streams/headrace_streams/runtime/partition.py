@@ -70,7 +70,14 @@ class Partition:
         inherited = last_checkpoint(journal, journal.partition)
         self._check(inherited)
         cache_bytes = CACHE_BYTES // journal.log.partitions
-        self._state, self._progress = recover(journal, store, deciders, inherited, cache_bytes)
+        try:
+            self._state, self._progress = recover(journal, store, deciders, inherited, cache_bytes)
+        except (OSError, MemoryError, Unavailable):
+            raise
+        except Exception:
+            # What a later owner wrote meanwhile looks like damage. Then this commit fails instead.
+            journal.commit([receipts.nothing(journal.partition)])
+            raise
         self._checkpoint = replace(inherited, rules=RULES, release=_RELEASE, ahead=True)
         if inherited.event_number and not inherited.snapshot_number:
             self._snapshot_everything()

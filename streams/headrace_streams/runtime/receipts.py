@@ -95,6 +95,11 @@ def _record(chunk: dict[bytes, bytes], partition: int, now: int) -> Outgoing:
     return Outgoing(Topic.RECEIPTS, partition, newest, _encode(chunk), None, now // 1000)
 
 
+def nothing(partition: int) -> Outgoing:
+    """A record with no effect. A transaction with no record would never reach the broker."""
+    return Outgoing(Topic.RECEIPTS, partition, b"", _encode({}))
+
+
 def restore(journal: Journal, since: int, now: int) -> Iterator[dict[bytes, Any]]:
     """The receipts committed from `since` on that still count at `now`."""
     since = max(since, (now // _DAY_US - 1) * _DAY_US)
