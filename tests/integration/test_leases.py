@@ -9,7 +9,6 @@ import threading
 import pytest
 
 from headrace import Code, Refused
-from tests.support.waiting import wait_until
 
 # One interpreter forks them all, which is quicker than starting twenty.
 CONTENDERS = """
@@ -17,7 +16,7 @@ import os, sys
 from headrace import Client
 
 hr = Client(workspace=sys.argv[1])
-hr.leases, hr.blocks
+hr.leases, hr.blocks.get("turns")  # loads the modules and schemas once
 os.chdir(sys.argv[2])
 for line in sys.stdin:
     if not os.fork():
@@ -35,7 +34,7 @@ from headrace import Client, Refused
 
 with Client(workspace=sys.argv[1]) as hr:
     try:
-        with hr.leases.hold("deploy", ttl_seconds=2) as lease:
+        with hr.leases.hold("deploy", ttl_seconds=3) as lease:
             os.kill(os.getpid(), signal.SIGSTOP)
             try:
                 hr.blocks.put("release", {"by": "paused"}, fence=lease.fence)
@@ -61,10 +60,12 @@ def test_twenty_processes_hold_a_lease_one_at_a_time_in_the_order_asked(hr, pyth
     hr.blocks.put("turns", {"holders": []})
     names = [f"p{number}" for number in range(20)]
     contenders = python(CONTENDERS, tmp_path, stdin=subprocess.PIPE)
-    with hr.leases.hold("deploy"):
-        for place, name in enumerate(names, 1):
+    with hr.leases.hold("deploy"), hr.events.watch(kind="lease") as events:
+        asked = (event.body.holder for event in events if event.type == "LeaseAwaited")
+        for name in names:
             print(name, file=contenders.stdin, flush=True)
-            wait_until(lambda place=place: hr.leases.get("deploy").waiting == place)
+            assert next(asked) == name
+        assert hr.leases.get("deploy").waiting == 20
     contenders.stdin.close()
     assert contenders.wait(120) == 0
     assert hr.blocks.get("turns").data["holders"] == names
