@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 import httpx
 
+from headrace.stack import tools
+from headrace.stack.child import Child
+from headrace.stack.ports import LOOPBACK, free_port
 from tests.support.waiting import wait_until
 
 NO_LIMITS = {f"rate_limit_{name}": 0 for name in ("global", "address", "key", "costly")}
@@ -91,3 +94,17 @@ def refusal(response):
     """The status and the code."""
     assert response.is_error, response.text
     return response.status_code, response.json()["error"]["code"]
+
+
+class Valkey(Child):
+    ready_line = "Ready to accept connections"
+
+    def __init__(self, directory):
+        super().__init__(directory, "valkey")
+        self.port = free_port()
+        self.url = f"redis://{LOOPBACK}:{self.port}"
+
+    def start(self):
+        program = tools._conda("valkey-9", "Valkey", "valkey-server 9.*") / "bin" / "valkey-server"
+        self.spawn([program, "--bind", LOOPBACK, "--port", str(self.port), "--save", ""])
+        self.wait_ready()
