@@ -6,9 +6,9 @@ from headrace_client.operations import Async, Domain, operation
 from headrace_client.pressure import Gauge, open_tasks
 from headrace_client.signing import derive
 from headrace_client.steps import Steps
-from headrace_log.topics import unreachable
+from headrace_log.topics import describe_log, unreachable
 from headrace_schemas.api_keys import GetApiKey, NoteApiKeyUse, StoredKey, entity
-from headrace_schemas.errors import Unavailable
+from headrace_schemas.errors import HeadraceError, Unavailable
 
 
 class Serving(Domain[Async]):
@@ -30,8 +30,18 @@ class Serving(Domain[Async]):
         return derive(self._session, purpose, *parts)
 
     @operation
-    def backlog(self) -> Steps[int]:
-        return self._call(lambda: Gauge.of(self._session).backlog())
+    def backlog(self) -> Steps[int | None]:
+        """None while some partition cannot be measured. Raises only if all of Kafka is silent."""
+
+        def measure() -> int | None:
+            gauge = Gauge.of(self._session)
+            try:
+                return gauge.backlog()
+            except HeadraceError:
+                describe_log(self._session.config, timeout=2)
+                return None
+
+        return self._call(measure)
 
     @operation
     def open_tasks(self, workspace: str) -> Steps[int]:

@@ -46,6 +46,8 @@ class Gate:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         self.audit.start()
+        # Leases a worker id now, so that Snowflakes can stand in when Kafka is gone.
+        self.hr.ids.sequence("gateway", "standby", algorithm="snowflake")
         watching = asyncio.create_task(self.shedder.watch())
         try:
             yield

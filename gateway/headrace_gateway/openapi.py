@@ -144,7 +144,7 @@ def _successes(handler: HTTPRouteHandler, types: _Types) -> dict[str, Any]:
     shape = handler.parsed_fn_signature.return_type.annotation
     if get_origin(shape) is Response:
         (shape,) = get_args(shape)
-    media = getattr(handler.media_type, "value", handler.media_type)
+    media = handler.media_type if handler.media_type == "text/event-stream" else JSON
     # Each event of a stream is a line of JSON, but the stream is not.
     return {
         str(status): {

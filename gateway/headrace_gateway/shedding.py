@@ -14,7 +14,7 @@ from headrace_gateway import metrics
 from headrace_gateway.errors import overloaded
 from headrace_schemas import environment
 from headrace_schemas.errors import HeadraceError, Unavailable
-from headrace_schemas.pressure import PressureLevel, Priority
+from headrace_schemas.pressure import Pressure, PressureLevel, Priority
 
 _EVERY_SECONDS = 1.0
 _COUNT_WAIT_SECONDS = 0.5
@@ -24,7 +24,7 @@ logger = logging.getLogger("headrace.gateway")
 
 @dataclass(slots=True)
 class _OpenTasks:
-    count: int = 0
+    count: int | None = None
     counted_at: float = float("-inf")
     counting: asyncio.Task[None] | None = None
 
@@ -35,6 +35,7 @@ class Shedder:
         self._capacities = environment.load(Capacities)
         self._tasks: LRUCache[str, _OpenTasks] = LRUCache(10_000)
         self._trouble: HeadraceError | None = overloaded("the gateway is connecting to Kafka")
+        self._backlog = 0
         self.level = PressureLevel.GREEN
 
     def outage(self) -> Unavailable | None:
@@ -53,22 +54,31 @@ class Shedder:
                 self._trouble = error
             else:
                 self._trouble = None
-                self.level = PressureLevel.of(backlog / self._capacities.backlog_capacity)
-                metrics.BACKLOG.set(backlog)
-                metrics.PRESSURE.set(backlog / self._capacities.backlog_capacity)
+                self._backlog = self._backlog if backlog is None else backlog
+                ratio = self._backlog / self._capacities.backlog_capacity
+                self.level = PressureLevel.of(ratio)
+                metrics.BACKLOG.set(self._backlog)
+                metrics.PRESSURE.set(ratio)
             await asyncio.sleep(_EVERY_SECONDS)
 
     def check_backlog(self, priority: Priority) -> None:
         _shed(self.level, priority, "commands wait to be decided")
 
     async def check_tasks(self, workspace: str, priority: Priority) -> None:
+        ratio = (await self._open_tasks(workspace) or 0) / self._capacities.task_capacity
+        _shed(PressureLevel.of(ratio), priority, "of this workspace's tasks are open")
+
+    async def pressure(self, workspace: str) -> Pressure:
+        tasks, full = await self._open_tasks(workspace), self._capacities
+        return Pressure.of(self._backlog, full.backlog_capacity, tasks, full.task_capacity)
+
+    async def _open_tasks(self, workspace: str) -> int | None:
         """Goes by the last count if PostgreSQL is slow or away: writes must not need it."""
         tasks = self._tasks.setdefault(workspace, _OpenTasks())
         if tasks.counting is None and time.monotonic() - tasks.counted_at > _EVERY_SECONDS:
             tasks.counting = asyncio.create_task(self._count(workspace, tasks))
             await asyncio.wait([tasks.counting], timeout=_COUNT_WAIT_SECONDS)
-        level = PressureLevel.of(tasks.count / self._capacities.task_capacity)
-        _shed(level, priority, "of this workspace's tasks are open")
+        return tasks.count
 
     async def _count(self, workspace: str, tasks: _OpenTasks) -> None:
         try:

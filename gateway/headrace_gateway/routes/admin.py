@@ -92,7 +92,7 @@ async def list_dead_letters(
 @get("/pressure", policy=ANY)
 async def get_pressure(request: Call) -> Pressure:
     """How full the system is for this workspace."""
-    return await request.hr.admin.pressure()
+    return await request.gate.shedder.pressure(request.caller.workspace)
 
 
 ROUTER = Router(

@@ -81,7 +81,7 @@ _EVERY_FIELD = Release()
 _PLAIN = Write()
 
 
-@put("/{id:str}", **_WRITES | {"reads": ["If-Match", "If-None-Match"]})
+@put("/{id:str}", policy=WRITE, reads=["If-Match", "If-None-Match"])
 async def put_block(request: Call, id: FromPath[str], data: Put) -> Response[BlockWrite]:
     """Creates a block or replaces its data.
 
