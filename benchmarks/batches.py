@@ -4,9 +4,7 @@ import time
 from functools import partial
 
 from benchmarks.harness import Bench
-from headrace import Client
-from headrace_schemas.tasks.nouns import Task
-from headrace_workers.worker import Worker
+from headrace import Client, Task, Worker
 
 KIND = "benchmark"
 DBOS_SETTINGS = [(1, 0), (1, 50), (2, 0), (2, 50)]  # worker processes, and each one's concurrency

@@ -25,7 +25,7 @@ with headrace.Client(timeout_seconds=120) as hr:
 
 WORKER = """
 import asyncio
-from headrace_workers.worker import Worker
+from headrace import Worker
 worker = Worker(lease_seconds=5)
 
 @worker.handler(concurrency=300)

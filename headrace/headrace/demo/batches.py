@@ -1,5 +1,6 @@
 """A paid batch: frozen once, run by a worker, and charged for its successes alone."""
 
+import logging
 import threading
 from typing import Any
 
@@ -33,6 +34,7 @@ def show(hr: Client, console: Console) -> None:
         f"{hr.wallets.get().frozen} credits frozen"
     )
 
+    logging.getLogger("headrace.worker").setLevel(logging.ERROR)  # the failure is shown below
     worker, stop = Worker(workspace=hr.workspace), threading.Event()
     worker.handler(KIND)(count_words)
     thread = threading.Thread(target=worker.run, args=(stop,))
