@@ -16,7 +16,6 @@ import msgspec
 from msgspec.structs import replace
 
 from headrace.operations.backups import files
-from headrace.operations.backups.cut import RESTORING
 from headrace.operations.backups.files import LogRecord, Manifest
 from headrace.operations.setup import set_up_topics
 from headrace_log.checkpoints import CHECKPOINT_KEY, last_checkpoint
@@ -31,7 +30,7 @@ from headrace_schemas.fields import to_datetime
 from headrace_schemas.keys import Key
 from headrace_schemas.limits import MB
 from headrace_schemas.messages import AnyEvent, Event, Fact
-from headrace_schemas.protocol import Checkpoint
+from headrace_schemas.protocol import RESTORING, Checkpoint
 from headrace_schemas.settings import (
     SETTINGS,
     CopySettings,
