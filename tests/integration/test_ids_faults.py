@@ -1,6 +1,9 @@
+import os
+import signal
 import subprocess
 import sys
 from array import array
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -14,6 +17,11 @@ from tests.support.waiting import wait_until
 T = 10**12
 
 
+def kill_with_children(process):
+    if process.poll() is None:
+        os.killpg(process.pid, signal.SIGKILL)
+
+
 def test_20_million_from_threads_processes_and_forks_are_unique_over_a_kill(
     new_deployment, tmp_path, request
 ):
@@ -21,9 +29,10 @@ def test_20_million_from_threads_processes_and_forks_are_unique_over_a_kill(
     processor, _ = deployment.start_all()
     command = [sys.executable, "-m", "tests.support.id_taker", tmp_path, "2501000"]
     root = Path(__file__).parents[2]
-    takers = [subprocess.Popen(command, env=deployment.env, cwd=root) for _ in range(2)]
+    options = {"env": deployment.env, "cwd": root, "process_group": 0}
+    takers = [subprocess.Popen(command, **options) for _ in range(2)]
     for taker in takers:
-        request.addfinalizer(taker.kill)
+        request.addfinalizer(partial(kill_with_children, taker))
     wait_until(lambda: len(list(tmp_path.glob("*.half"))) >= 4)
     processor.kill()
     (tmp_path / "go").touch()
