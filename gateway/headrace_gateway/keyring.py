@@ -77,6 +77,7 @@ class Keyring:
         return self._strangers.setdefault(id, _Entry())
 
     async def _ask(self, id: str, entry: _Entry) -> None:
+        key: StoredKey | None
         try:
             key = entry.key = await self._serving.stored_key(id)
             self._known[id] = entry

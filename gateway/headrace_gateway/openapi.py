@@ -92,7 +92,7 @@ def _operation(method: str, handler: HTTPRouteHandler, types: _Types) -> dict[st
     statuses = {400, 401, 403, 404, 413, 429, 500, 503, *handler.opt.get("fails", ())}
     statuses |= set() if method == "GET" else {409, 504}
     schemes = handler.opt.get("security", ["key", "token"] if policy.takes_token else ["key"])
-    operation = {
+    operation: dict[str, Any] = {
         "operationId": handler.handler_name,
         "tags": handler.resolve_tags(),
         "summary": summary,

@@ -3,13 +3,12 @@
 import asyncio
 import logging
 import time
+from collections import Counter
 
 from limits import RateLimitItemPerSecond
 from limits.aio.storage import RedisStorage
-from limits.aio.strategies import FixedWindowRateLimiter as SharedLimiter
+from limits.aio.strategies import FixedWindowRateLimiter
 from limits.errors import StorageError
-from limits.storage import MemoryStorage
-from limits.strategies import FixedWindowRateLimiter
 
 from headrace_gateway.settings import GatewaySettings
 from headrace_schemas.errors import Code, Refused, Unavailable
@@ -30,7 +29,8 @@ class Rates:
         }
         self._limits = {name: RateLimitItemPerSecond(rate) for name, rate in rates.items() if rate}
         self.any = bool(self._limits)
-        self._own = FixedWindowRateLimiter(MemoryStorage())
+        self._own: Counter[tuple[str, ...]] = Counter()
+        self._second = 0
         self._shared = _connect(settings.redis_url, prefix) if settings.redis_url else None
         self._retry_at = 0.0
 
@@ -57,12 +57,16 @@ class Rates:
                     logger.info("rate counters are shared again")
                 self._retry_at = 0.0
                 return allowed
-        return self._own.hit(limit, *names)
+        # The library's memory store starts timer threads, and doubled the cost of a request.
+        if (second := int(time.monotonic())) != self._second:
+            self._second, self._own = second, Counter()
+        self._own[names] += 1
+        return self._own[names] <= limit.amount
 
 
-def _connect(url: str, prefix: str) -> SharedLimiter:
+def _connect(url: str, prefix: str) -> FixedWindowRateLimiter:
     url = "redis" + url.removeprefix("valkey") if url.startswith("valkey") else url
     if not url.startswith(("redis://", "rediss://")):
         raise Refused(Code.MISCONFIGURED, "HEADRACE_REDIS_URL starts with redis:// or rediss://")
     options = {"wrap_exceptions": True, "implementation": "redispy", "key_prefix": prefix}
-    return SharedLimiter(RedisStorage(f"async+{url}", **options))  # type: ignore[arg-type]
+    return FixedWindowRateLimiter(RedisStorage(f"async+{url}", **options))  # type: ignore[arg-type]

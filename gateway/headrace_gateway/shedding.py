@@ -42,7 +42,7 @@ class Shedder:
         """Why Kafka cannot be used now, if so."""
         if outage := self._serving.outage():
             return outage
-        return self._trouble and overloaded(self._trouble.message)
+        return overloaded(self._trouble.message) if self._trouble else None
 
     async def watch(self) -> None:
         while True:

@@ -87,6 +87,13 @@ def test_a_large_body_is_refused_before_its_end(gateway, key, line, framing, sen
     assert b"LIMIT_EXCEEDED" in reply
 
 
+def test_endless_headers_are_cut_off(gateway):
+    with socket.create_connection(("127.0.0.1", urlsplit(gateway.url).port), 60) as connection:
+        connection.sendall(b"GET /healthz HTTP/1.1\r\nLong: ")
+        with pytest.raises(ConnectionError):
+            connection.sendall(b"x" * 64_000_000)
+
+
 def test_the_reference_loads_only_the_gateways_own_files(gateway):
     files = re.findall(r'(?:src=|href=|url: )"(?!data:)([^"]+)"', gateway.root.get("/docs").text)
     assert len(files) == 3
