@@ -1,12 +1,13 @@
 """Runs `etl.yaml` with two handlers of its own, and then again from one node.
 
-Start the local stack with `headrace up`; its worker serves `set_block`.
+headrace up    # its worker serves `set_block`
+headrace workflows import examples/etl.yaml
+python examples/workflow.py
 """
 
 import threading
-from pathlib import Path
 
-from headrace import Client, Task, Worker, read_definition
+from headrace import Client, Task, Worker
 
 worker = Worker()
 
@@ -22,13 +23,12 @@ def count_words(task: Task) -> int:
 
 
 def main(hr: Client) -> None:
-    hr.workflows.publish(read_definition(Path(__file__).with_name("etl.yaml")))
-    hr.blocks.put("article", {"words": 0})
+    hr.blocks.put("essay", {"words": 0})
 
     text = "a headrace brings the water to the wheel"
-    first = hr.processes.start("etl", input={"block": "article", "text": text})
+    first = hr.processes.start("etl", input={"block": "essay", "text": text})
     print("first run:", hr.processes.wait(first.process_id).status)
-    print("the block:", hr.blocks.get("article").data)
+    print("the block:", hr.blocks.get("essay").data)
 
     second = hr.processes.rerun(first.process_id, from_node="count")
     hr.processes.wait(second.process_id)
@@ -38,9 +38,11 @@ def main(hr: Client) -> None:
 
 if __name__ == "__main__":
     stop = threading.Event()
-    threading.Thread(target=worker.run, args=(stop,)).start()
+    serving = threading.Thread(target=worker.run, args=(stop,))
+    serving.start()
     try:
-        with Client(workspace="examples") as client:
+        with Client() as client:
             main(client)
     finally:
         stop.set()
+        serving.join()

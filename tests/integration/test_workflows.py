@@ -292,6 +292,7 @@ def test_a_process_with_no_workflow_collects_events(hr):
 
 
 def test_the_example_runs(deployment):
+    deployment.cli("workflows", "import", EXAMPLES / "etl.yaml")
     command = [sys.executable, EXAMPLES / "workflow.py"]
     printed = subprocess.check_output(command, env=deployment.env, text=True)
     assert "{'words': 8}" in printed and "reused: ['split', 'pause']" in printed
