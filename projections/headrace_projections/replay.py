@@ -60,21 +60,18 @@ def replay(
             targets = [_building(connection, p, log, schema, until) for p in projections]
             resumed_at = _events(connection, targets)
 
-        def prepare() -> None:
-            if into is None:
-                _catch_up(config, database, log, targets, report)
-            else:
-                goal = last_numbers(config, log, to_micros(until) if until else None)
-                fill(config, database, targets, goal, report)
-            _analyze(database, targets)
-            if into is None:
-                _catch_up(config, database, log, targets, report)
+        goal = last_numbers(config, log, to_micros(until) if until else None)
+        fill(config, database, targets, goal, report)
+        _analyze(database, targets)
+        chasing = targets if into is None else []
 
         def finish(connection: sa.Connection) -> int:
             swap(connection, schema, [target.id for target in targets], State.BUILDING)
             return _events(connection, targets)
 
-        events = in_a_lull(database, finish, prepare)
+        events = in_a_lull(
+            database, finish, lambda: _catch_up(config, database, log, chasing, report)
+        )
     return Replayed([projection.name for projection in projections], schema, events, resumed_at)
 
 

@@ -7,7 +7,7 @@ itself tells which follow-ups were still undecided.
 
 import time
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import NamedTuple
 
 from confluent_kafka import Consumer, KafkaException, TopicPartition
@@ -23,7 +23,7 @@ from headrace_schemas.protocol import RESTORING, Checkpoint
 from headrace_streams.runtime.engine import CLOCK_CAP_US
 from headrace_streams.runtime.intake import Request
 
-_PATIENCE_SECONDS = 30
+_PATIENCE_SECONDS = 120
 
 
 class Cut(NamedTuple):
@@ -51,11 +51,8 @@ class Cut(NamedTuple):
     def confirm(self, config: Config, log: Log, scanner: Scanner) -> None:
         """A cut of a stopped log holds only if the log stayed stopped while it was read."""
         if not self.live and _stopped_cut(config, log, scanner) != self:
-            raise Unavailable(
-                Code.SERVICE_UNAVAILABLE,
-                "some partitions are being decided, while others do not answer: see "
-                "`headrace status`, and back up once all processors serve or all are stopped",
-            )
+            message = "a processor started during the backup of a stopped log: back up again"
+            raise Unavailable(Code.SERVICE_UNAVAILABLE, message)
 
 
 def take_cut(config: Config, log: Log, scanner: Scanner) -> Cut:
@@ -63,10 +60,14 @@ def take_cut(config: Config, log: Log, scanner: Scanner) -> Cut:
     partitions = range(log.partitions)
     with closing(Sender(config, log)) as sender:
         barriers = Barriers(sender)
-        try:
-            numbers = barriers.numbers(partitions)
-        except Unavailable:
-            return _stopped_cut(config, log, scanner)
+        for _ in _patience("some partitions are being decided, while others do not answer"):
+            before = _checkpoints(scanner, log.partitions)
+            try:
+                numbers = barriers.numbers(partitions)
+                break
+            except Unavailable:  # a backlog, or no processor
+                if _checkpoints(scanner, log.partitions) == before:
+                    return _stopped_cut(config, log, scanner)
         for _ in _patience("the partitions did not commit"):
             checkpoints = _checkpoints(scanner, log.partitions)
             if all(checkpoints[p].event_number >= numbers[p] for p in partitions):
@@ -75,7 +76,8 @@ def take_cut(config: Config, log: Log, scanner: Scanner) -> Cut:
         for _ in _patience("some partitions' time stays behind the others'"):
             if not (idle := [p for p in partitions if last_checkpoint(scanner, p).now <= time_us]):
                 break
-            barriers.numbers(idle)  # any command brings a partition the time
+            with suppress(Unavailable):
+                barriers.numbers(idle)  # any command brings a partition the time
     _await_transactions(config, log, scanner)
     return Cut(time_us, checkpoints, live=True)
 

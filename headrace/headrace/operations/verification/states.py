@@ -1,6 +1,8 @@
 """Compares views with the state that the deciders fold from the same events."""
 
+import json
 from collections.abc import Callable, Mapping
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -10,6 +12,7 @@ from headrace.operations.verification.fold import Fold
 from headrace.operations.verification.rows import streamed
 from headrace_projections.generations import Generation
 from headrace_projections.projection import Projection
+from headrace_schemas import documents
 from headrace_schemas.keys import Key
 from headrace_schemas.wallets import wallet_key
 from headrace_streams.deciders.blocks.rows import BlockRow
@@ -39,6 +42,15 @@ _MIRRORS = {
 }
 
 
+def _by_value(value: Any) -> Any:
+    """JSONB spells 1e300 out, so numbers compare as decimals; in a tuple, so that 1 is not true."""
+
+    def number(text: str) -> tuple[Decimal]:
+        return (Decimal(text),)
+
+    return json.loads(documents.dump(value), parse_float=number, parse_int=number)
+
+
 def is_mirrored(projection: Projection) -> bool:
     return not _MIRRORS.keys().isdisjoint(projection.views)
 
@@ -53,6 +65,6 @@ def compare(connection: sa.Connection, fresh: Generation, fold: Fold, findings: 
                 findings.add(Fault.STATE, where, f"is in the view {name}, but has no state")
                 continue
             for column, value in mirror.columns(root).items():
-                if (shown := getattr(row, column)) != value:
+                if _by_value(shown := getattr(row, column)) != _by_value(value):
                     has = f"has {column} {value!r:.120}, but the view {name} shows {shown!r:.120}"
                     findings.add(Fault.STATE, where, has)

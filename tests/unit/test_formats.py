@@ -1,0 +1,79 @@
+"""Today's code opens the log and the snapshot that each release wrote."""
+
+import pytest
+from msgspec.structs import replace
+
+from headrace_log.checkpoints import last_checkpoint
+from headrace_log.partitioning import partition_of
+from headrace_log.topics import Topic
+from headrace_schemas import codec
+from headrace_schemas.protocol import Checkpoint
+from headrace_streams.deciders import all_deciders
+from headrace_streams.runtime.clock import Clock
+from headrace_streams.runtime.engine import Engine
+from headrace_streams.runtime.recovery import recover
+from headrace_streams.runtime.state import SNAPSHOT_SPAN, split_row_key
+from headrace_streams.runtime.store import RocksStore
+from tests.formats.kept import RELEASES, KeptJournal, KeptLog
+
+LIST = b"acme\0block\0list"
+
+
+@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
+def kept(request):
+    return KeptLog.load(request.param)
+
+
+def recovered(journal, checkpoint, folder):
+    return recover(journal, RocksStore(folder, 32), all_deciders(), checkpoint, 2**20)[0]
+
+
+def contents(state):
+    """Rows as today's classes, since an earlier release wrote fewer fields."""
+    found = {}
+    for name, raw in state.store.scan(SNAPSHOT_SPAN):
+        found[name] = raw
+        if name.startswith(b"s"):
+            key, part = split_row_key(name)
+            place = key.kind, key.encode()
+            found[name] = state.part(*place, part) if part else state.head(*place)
+    return found
+
+
+def test_there_is_a_kept_release():
+    assert RELEASES
+
+
+def test_the_snapshot_and_the_events_after_it_give_the_state_of_the_events_alone(kept, tmp_path):
+    kinds = set()
+    for partition in range(len(kept.partitions)):
+        journal = KeptJournal(kept, partition)
+        checkpoint = last_checkpoint(journal, partition)
+        assert checkpoint.snapshot_number and journal.topics[Topic.SNAPSHOTS]
+        without = replace(checkpoint, snapshot_number=0, snapshot_offset=0)
+        state = contents(recovered(journal, checkpoint, tmp_path / f"snapshot-{partition}"))
+        assert state == contents(recovered(journal, without, tmp_path / f"events-{partition}"))
+        kinds |= {split_row_key(name)[0].kind for name in state if name.startswith(b"s")}
+    assert kinds >= {"block", "wallet", "batch", "sequence", "lease", "process", "settings"}
+
+
+def test_a_kept_receipt_answers_a_retry_with_the_kept_event(kept, tmp_path):
+    journal = KeptJournal(kept, partition_of(LIST, len(kept.partitions)))
+    checkpoint = last_checkpoint(journal, journal.partition)
+    state = recovered(journal, checkpoint, tmp_path)
+    engine = Engine(journal, state, all_deciders(), Clock(), checkpoint, 0)
+    sent = next(r for r in journal.topics[Topic.COMMANDS] if dict(r.headers)["id"] == b"kept")
+
+    assert engine.take(sent._replace(offset=checkpoint.command_offset))
+
+    [[answer]] = engine.batch.early.values()
+    assert codec.decode(answer.message).body.data["after"] == "the snapshot"
+    assert engine.batch.events == []
+
+
+def test_dead_letters_and_checkpoints_are_read(kept):
+    def messages(topic):
+        return [codec.decode(r.value) for topics in kept.partitions for r in topics[topic]]
+
+    assert [letter.value for letter in messages(Topic.DEAD_LETTERS)] == [b"a dead letter"]
+    assert {type(message) for message in messages(Topic.CHECKPOINTS)} == {Checkpoint}
