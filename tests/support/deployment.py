@@ -58,7 +58,7 @@ class Role:
 
 
 class Deployment:
-    def __init__(self, servers, directory: Path, *, partitions=2, replicas=1, setup=True):
+    def __init__(self, servers, directory: Path, *, setup=True, **settings):
         self.servers, self.directory, self.roles = servers, directory, []
         self.name = f"t{uuid.uuid4().hex[:12]}"
         self.administer(f"CREATE DATABASE {self.name}")
@@ -68,11 +68,8 @@ class Deployment:
             "database_url": url.render_as_string(hide_password=False),
             "prefix": self.name,
         }
-        settings = self.addresses | {
-            "partitions": partitions,
-            "replicas": replicas,
-            "master_key": MASTER_KEY,
-        }
+        defaults = {"partitions": 2, "replicas": 1, "master_key": MASTER_KEY}
+        settings = self.addresses | defaults | settings
         self.config = Config(**settings)
         self.variables = {f"HEADRACE_{key.upper()}": str(value) for key, value in settings.items()}
         self.variables["HEADRACE_STATE_DIR"] = str(directory / "state")

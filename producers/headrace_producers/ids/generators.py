@@ -26,10 +26,14 @@ _RELEASE_SECONDS = 2.0
 
 
 class IdOptions(Struct, frozen=True):
-    """`HEADRACE_DATACENTER` and `HEADRACE_ID_RESERVE_SECONDS`."""
+    """Each field is a `HEADRACE_*` variable."""
 
-    datacenter: Annotated[int, Meta(ge=0, lt=DATACENTERS)] = 0
-    id_reserve_seconds: ReserveSeconds = 3600
+    datacenter: Annotated[
+        int, Meta(ge=0, lt=DATACENTERS, description="Data centre of identifiers, 0 to 7")
+    ] = 0
+    id_reserve_seconds: Annotated[
+        ReserveSeconds, Meta(description="How long Snowflake can go on without Kafka")
+    ] = 3600
 
 
 class Generators:
