@@ -1,0 +1,24 @@
+"""The run's worker."""
+
+import asyncio
+
+from headrace import TaskError, Worker
+
+ITEM, STEP = "chaos-item", "chaos-step"
+
+worker = Worker(lease_seconds=6)
+
+
+@worker.handler(ITEM, concurrency=20)
+async def item(task):
+    await asyncio.sleep(task.payload["seconds"])
+    fate = task.payload["fate"]
+    if fate == "fail" or (fate == "fail once" and task.attempt == 1):
+        raise TaskError("as the item asks", retryable=fate != "fail")
+    return task.payload
+
+
+@worker.handler(STEP, concurrency=20)
+async def step(task):
+    await asyncio.sleep(0.2)
+    return task.payload["input"] + sum(task.payload["parents"].values())

@@ -1,0 +1,58 @@
+"""What a run saw, as plain data: all that the checker is given."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+WORKSPACE = "chaos"
+PRICE = 10
+LEASE_SECONDS = 3
+LINKS = [("a", "b"), ("a", "c"), ("b", "d"), ("c", "d")]
+NODES = "abcd"
+
+
+class Call(Struct):
+    """A request with its retries, timed on one monotonic clock.
+
+    It is `unavailable` only if every attempt said that nothing happened. `reply` holds the
+    `code` and details of an error.
+    """
+
+    op: str
+    args: dict[str, Any]
+    start: float
+    end: float
+    outcome: Literal["ok", "refused", "unavailable", "unknown"]
+    reply: Any = None
+    attempts: int = 1
+
+
+class Logged(Struct):
+    """An event of the workspace."""
+
+    kind: str
+    id: str
+    sequence: int
+    type: str
+    body: dict[str, Any]
+
+
+class History(Struct):
+    """`events` is the log, read once all was quiet, and `wallet` a default read at that time.
+
+    A stream is the kind, id and sequence of each event that one watcher got. `incidents` are what
+    went wrong outside any call, such as a role that died unasked.
+    """
+
+    calls: list[Call] = []
+    events: list[Logged] = []
+    streams: dict[str, list[tuple[str, str, int]]] = {}
+    wallet: dict[str, int] = {}
+    differences: list[str] = []  # from `verify`
+    incidents: list[str] = []
+
+    def called(self, op, *outcomes):
+        return [c for c in self.calls if c.op == op and (not outcomes or c.outcome in outcomes)]
+
+    def logged(self, type):
+        return [event for event in self.events if event.type == type]

@@ -1,0 +1,205 @@
+"""Each check of the fault run passes a true history, and fails a doctored one."""
+
+from collections import Counter
+from copy import deepcopy
+
+import pytest
+
+from tests.chaos.checker import CHECKS, check
+from tests.chaos.history import Call, History, Logged
+from tests.chaos.load import runs_of
+from tests.chaos.resources import Resources
+
+ITEMS = [{"name": "x", "fate": "succeed"}, {"name": "y", "fate": "fail"}]
+UNANSWERED = {"code": "OUTCOME_UNKNOWN"}
+
+
+def balance(available, frozen, spent):
+    return {"granted": 100, "available": available, "frozen": frozen, "spent": spent}
+
+
+def seen(version, by):
+    return {"version": version, "by": by}
+
+
+def put(name, start, end, outcome, reply, expected=None):
+    return Call(
+        "put", {"block": "b", "name": name, "expected": expected}, start, end, outcome, reply
+    )
+
+
+def true_history():
+    """Its calls and events also have names, by which a test finds what to doctor."""
+    mismatch = {"code": "VERSION_MISMATCH"} | seen(3, "three")
+    calls = {
+        "one": put("one", 0, 1, "ok", seen(1, "one")),
+        "two": put("two", 2, 5, "ok", seen(2, "two"), expected=1),
+        "overlapping read": Call("get", {"block": "b"}, 4, 6, "ok", seen(1, "one")),
+        "three": put("three", 6, 7, "unknown", UNANSWERED),
+        "never": put("never", 6, 7, "unknown", UNANSWERED),
+        "read": Call("get", {"block": "b"}, 8, 9, "ok", seen(3, "three")),
+        "conflict": put("conflict", 10, 11, "refused", mismatch, expected=2),
+        "repeat": put("one", 12, 13, "ok", seen(1, "one")),
+        "ids": Call("ids", {}, 0, 1, "ok", [[1, 10], [21, 30]]),
+        "more ids": Call("ids", {}, 0, 1, "ok", [[11, 20]]),
+        "blue": Call("acquire", {"holder": "blue"}, 0, 0.1, "ok", {"token": 5}),
+        "release": Call("release", {"token": 5}, 1, 1.5, "ok", {"token": 5}),
+        "green": Call("acquire", {"holder": "green"}, 0.5, 1.2, "ok", {"token": 6}),
+        "top up": Call("top_up", {"reference": "r", "amount": 100}, 0, 1, "ok", balance(100, 0, 0)),
+        "submit": Call(
+            "submit", {"request_id": "q", "items": ITEMS}, 1, 2, "ok", {"batch_id": "j"}
+        ),
+        "wallet": Call("wallet", {}, 3, 4, "ok", balance(80, 20, 0)),
+        "start": Call("start", {"process_id": "p"}, 0, 1, "ok", {"process_id": "p"}),
+    }
+    events, sequences = {}, Counter()
+
+    def log(name, kind, id, type, **body):
+        sequences[kind, id] += 1
+        events[f"event {name}"] = Logged(kind, id, sequences[kind, id], type, body)
+
+    for version, name in enumerate(["one", "two", "three"], 1):
+        log(name, "block", "b", "BlockUpdated", version=version, data={"by": name})
+    log("blue", "lease", "lock", "LeaseGranted", holder="blue", token=5)
+    log("release", "lease", "lock", "LeaseReleased", holder="blue", token=5)
+    log("green", "lease", "lock", "LeaseGranted", holder="green", token=6)
+    wallet = "wallet", "credits"
+    log("top up", *wallet, "CreditsGranted", reference="r", balance=balance(100, 0, 0))
+    terms = {"batch_id": "j", "terms": {"request_id": "q"}}
+    log("freeze", *wallet, "CreditsFrozen", **terms, balance=balance(80, 20, 0))
+    for index, (ending, result) in enumerate([("succeeded", ITEMS[0]), ("failed", None)]):
+        outcome = {"index": index, "ending": ending, "result": result}
+        log(ending, "batch", "j", "BatchProgressed", outcomes=[outcome])
+    split = {"batch_id": "j", "charged_credits": 10, "refunded_credits": 10}
+    log("settle", *wallet, "BatchSettled", **split, balance=balance(90, 0, 10))
+    log("start", "process", "p", "ProcessStarted", input=1)
+    for node, result in zip("abcd", (1, 2, 2, 5), strict=True):
+        log(f"queue {node}", "process", "p", "NodesQueued", nodes=[{"node_id": node}])
+        log(f"done {node}", "process", "p", "NodeSucceeded", node_id=node, result=result)
+    log("end", "process", "p", "ProcessEnded", status="done")
+    stream = [(event.kind, event.id, event.sequence) for event in events.values()]
+    history = History([*calls.values()], [*events.values()], {"s": stream}, balance(90, 0, 10))
+    return history, calls | events
+
+
+def change(name, **fields):
+    def doctor(_, named):
+        for field, value in fields.items():
+            setattr(named[name], field, value)
+
+    return doctor
+
+
+def rewrite(name, **body):
+    return lambda _, named: named[f"event {name}"].body.update(body)
+
+
+def drop(name):
+    return lambda history, named: history.events.remove(named[f"event {name}"])
+
+
+def double(name):
+    def doctor(history, named):
+        event = named[f"event {name}"]
+        history.events.insert(history.events.index(event), deepcopy(event))
+
+    return doctor
+
+
+def edit(function):
+    return lambda history, _: function(history)
+
+
+PAID_FAILURE = [{"index": 1, "ending": "succeeded", "result": ITEMS[1]}]
+DOCTORED = {
+    "writes_once": [
+        ("is lost", drop("two")),
+        ("is lost", drop("top up")),
+        ("applied 2 times", double("two")),
+        ("applied 2 times", double("freeze")),
+        ("applied 2 times", double("start")),
+        ("nobody sent it", rewrite("three", data={"by": "a stranger"})),
+        ("told that it had not", change("three", outcome="unavailable")),
+        ("another reply", change("repeat", reply=seen(4, "one"))),
+    ],
+    "blocks_linearizable": [
+        ("do not count from 1", rewrite("three", version=2)),
+        ("is by three", change("read", reply=seen(3, "never"))),
+        ("is by two", change("two", reply=seen(3, "two"))),
+        ("took effect before", change("two", start=-2, end=-1)),
+        ("took effect before", change("three", start=20, end=21)),
+        ("compare-and-swap", change("two", args={"block": "b", "name": "two", "expected": 0})),
+        ("no conflict", change("conflict", args={"block": "b", "name": "c", "expected": 3})),
+    ],
+    "reads_fresh": [
+        ("is older than", change("overlapping read", start=5.5)),
+        ("is older than", change("wallet", reply={"granted": 0})),
+    ],
+    "ids_unique": [("20 was issued twice", change("ids", reply=[[20, 30]]))],
+    "one_lease_holder": [
+        ("held along with", change("release", start=1.3)),
+        ("granted while held", drop("release")),
+        ("old token", rewrite("green", token=5)),
+        ("no such grant", change("green", reply={"token": 7})),
+    ],
+    "credits_conserved": [
+        ("does not match its freeze", double("settle")),
+        ("does not match its freeze", rewrite("settle", refunded_credits=20)),
+        ("should be", rewrite("freeze", balance=balance(100, 20, 0))),
+        ("the wallet reads", edit(lambda history: history.wallet.update(spent=20))),
+    ],
+    "tasks_charged_once": [
+        ("these ended: [0, 0, 1]", double("succeeded")),
+        ("these ended: [0]", drop("failed")),
+        ("never gave", rewrite("failed", outcomes=PAID_FAILURE)),
+        ("charged [20]", rewrite("settle", charged_credits=20)),
+        ("charged [10, 10]", double("settle")),
+        ("charged []", drop("settle")),
+    ],
+    "nodes_released_once": [
+        ("node d of p was released", double("queue d")),
+        ("node d of p was released", drop("done c")),
+        ("node d of p ended", double("done d")),
+        ("node d of p ended", drop("queue d")),
+        ("node d of p ended", rewrite("done d", result=3)),
+        ("ended as []", drop("end")),
+        ("results for ['a', 'b', 'c']", drop("done d")),
+    ],
+    "streams_whole": [
+        ("with no gap", change("event two", sequence=3)),
+        ("has 2 events", edit(lambda history: history.streams["s"].pop(1))),
+        ("has 4 events", edit(lambda history: history.streams["s"].append(("block", "b", 3)))),
+        ("has 3 events", edit(lambda history: history.streams["s"].reverse())),
+    ],
+    "verify_clean": [("a row", edit(lambda history: history.differences.append("a row")))],
+    "nothing_unexpected": [
+        ("died", edit(lambda history: history.incidents.append("a role died"))),
+        ("no good reason", change("ids", outcome="refused", reply={"code": "INTERNAL_ERROR"})),
+        ("no start ever succeeded", change("start", outcome="unknown")),
+    ],
+}
+
+
+def test_a_true_history_passes_every_check():
+    assert check(true_history()[0]) == {name: [] for name in DOCTORED}
+
+
+@pytest.mark.parametrize(
+    ("name", "complaint", "doctor"),
+    [(it.__name__, *case) for it in CHECKS for case in DOCTORED[it.__name__]],
+)
+def test_a_doctored_history_fails(name, complaint, doctor):
+    history, named = true_history()
+    doctor(history, named)
+    assert complaint in "\n".join(check(history)[name])
+
+
+def test_runs_keep_a_repeated_identifier():
+    assert runs_of(["1", "2", "3", "3", "7"]) == [[1, 3], [3, 3], [7, 7]]
+
+
+def test_steady_growth_is_a_leak_and_warming_up_is_not():
+    resources = Resources()
+    resources.lives["level", 1] = [(t, min(t, 100), 30, 20) for t in range(600)]
+    resources.lives["leaky", 2] = [(t, 100, 30 + t // 4, 20) for t in range(600)]
+    assert list(resources.growth()) == ["leaky grew from 86 to 161 descriptors"]
