@@ -10,6 +10,8 @@ from headrace_schemas.limits import RECORD_BYTES
 
 Positive = Annotated[int, Meta(ge=1)]
 
+SILENCE_MS = 10_000  # about when Kafka, by default, gives a silent broker's partitions to others
+
 
 class Config(Struct, frozen=True, kw_only=True):
     """The settings that every role and client shares. Each field is a `HEADRACE_*` variable."""
@@ -47,6 +49,9 @@ class Config(Struct, frozen=True, kw_only=True):
             "message.max.bytes": RECORD_BYTES,
             "reconnect.backoff.max.ms": 1000,
             "socket.keepalive.enable": True,
+            # A broker whose host is gone resets no connection. Only a timeout leads to its heir.
+            "socket.timeout.ms": SILENCE_MS,
+            "socket.connection.setup.timeout.ms": SILENCE_MS // 2,
             "log_level": 0,  # failures reach the caller as errors that name the remedy
         }
         if self.kafka_protocol.startswith("SASL"):

@@ -6,9 +6,8 @@ import signal
 import sys
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
-from statistics import median
 
 import msgspec
 
@@ -35,17 +34,21 @@ def inflict(run, options):
     from tests.chaos.nemesis import Nemesis
 
     nemesis = Nemesis(run.cluster, run.history.incidents, options.seed, run.say, options.only)
-    began, recoveries = time.monotonic(), []
-    while not recoveries or len(nemesis.struck) < options.faults:
-        if (elapsed := time.monotonic() - began) > options.seconds and recoveries:
-            break
-        nemesis.strike(spare_elders=elapsed > max(options.seconds / 3, 60))
-        recoveries.append(run.await_recovery())
-        run.say(f"    serving again after {recoveries[-1]:.1f} s")
-        time.sleep(1)
+    began, alone = time.monotonic(), defaultdict(list)
+    while len(nemesis.struck) < options.faults and time.monotonic() - began < options.seconds:
+        before, late = len(nemesis.struck), time.monotonic() - began > max(options.seconds / 3, 60)
+        pause = run.pause_during(
+            lambda late=late: (nemesis.strike(spare_elders=late), run.await_recovery())
+        )
+        run.say(f"    recovered; writes had stopped for {pause:.1f} s")
+        if len(nemesis.struck) == before + 1:
+            alone[nemesis.struck[-1]].append(pause)
     run.say(f"{len(nemesis.struck)} faults in {time.monotonic() - began:.0f} s")
-    run.say(", ".join(f"{name}: {n}" for name, n in sorted(Counter(nemesis.struck).items())))
-    run.say(f"recovery: median {median(recoveries):.1f} s, longest {max(recoveries):.1f} s")
+    for name, count in sorted(Counter(nemesis.struck).items()):
+        pauses = ", ".join(f"{pause:.1f}" for pause in alone[name])
+        print(
+            f"  {name}: {count}" + (f"; alone, it stopped writes for {pauses} s" if pauses else "")
+        )
 
 
 def perform(options, hosts, directory):

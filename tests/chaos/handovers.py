@@ -1,19 +1,10 @@
 """Measures how long writes stop when a processor goes, and restarts every role under load."""
 
 import time
-from itertools import pairwise
 from statistics import median
 
 from tests.chaos.cluster import ROLES
 from tests.chaos.nemesis import stopped
-from tests.chaos.run import PROBES
-
-
-def _write_steadily(hr, block, answered):
-    while True:
-        hr.blocks.put(block, {"at": time.time()})
-        answered.append(time.monotonic())
-        yield 0.05
 
 
 def roll(run):
@@ -31,25 +22,13 @@ def roll(run):
 
 
 def measure(run, times):
-    answered = {block: [] for block in PROBES}
-    run.callers.start(*(_write_steadily(run.probe, *pair) for pair in answered.items()))
     began, ended = roll(run)
-
-    def pause_during(action):
-        """The longest time in which some partition answered no write."""
-        before = time.monotonic()
-        action()
-        after = time.monotonic()
-        # A second more, or a rebalance that is still under way would be missed.
-        run.wait(lambda: any(not it or it[-1] < after + 1 for it in answered.values()))
-        return max(b - a for it in answered.values() for a, b in pairwise(it[:]) if b > before)
-
     pauses = {"kill -9": [], "clean stop": [], "start": []}
     for turn in range(2 * times):
         node = run.cluster.of("processor")[turn // 2 % 2]
         name, end = ("kill -9", node.kill) if turn % 2 else ("clean stop", node.stop)
-        pauses[name].append(pause_during(end))
-        pauses["start"].append(pause_during(lambda n=node: (n.start(), run.await_recovery())))
+        pauses[name].append(run.pause_during(end))
+        pauses["start"].append(run.pause_during(lambda n=node: (n.start(), run.await_recovery())))
         run.say(f"{name} of {node.name}: writes stopped for {pauses[name][-1]:.2f} s")
     calls = [call for call in run.history.calls if call.end > began and call.start < ended]
     failed = [call for call in calls if call.outcome in ("unavailable", "unknown")]

@@ -53,7 +53,7 @@ class Load:
             *(self._payer, self._starter, self._own_ids, self._gateway_ids),
         ]
         for number, make in enumerate(makers):
-            names = (f"{number}.{serial}" for serial in count())
+            names = map(f"{number}.{{}}".format, count())
             yield make(random.Random(f"{seed}/{number}"), names)
 
     def put(self, way, block, name, expected=None):

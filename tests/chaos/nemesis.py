@@ -49,8 +49,10 @@ def _deck(cluster, incidents):
         if network.can_cut and kind != "postgres":
             yield Fault("cut off", kind, lambda it: network.cut_off(it[0].host), _PAST_SESSION)
     yield Fault("kill and wipe", "processor", wiped, _DOWN, **ends)
-    yield Fault("kill and wipe", "processor", wiped, (0, 2), **whole)
-    yield Fault("kill", "broker", _killed, (0, 2), **whole)
+    yield Fault("kill and wipe every", "processor", wiped, (0, 2), **whole)
+    yield Fault("kill every", "broker", _killed, (0, 2), **whole)
+    # As when a host loses power: the clients must leave it without ever being told to.
+    yield Fault("freeze", "broker", lambda nodes: nodes[0].paused(), (35, 35))
     if network.can_cut:
 
         def lose_a_broker(nodes):

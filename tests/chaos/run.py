@@ -3,12 +3,12 @@
 import threading
 import time
 import traceback
-from contextlib import ExitStack, closing
-from itertools import count
+from contextlib import ExitStack, closing, suppress
+from itertools import count, pairwise
 
 import msgspec
 
-from headrace import HeadraceError
+from headrace import HeadraceError, OutcomeUnknown, Unavailable
 from headrace.operations.verification.verify import verify
 from headrace_log.partitioning import partition_of
 from headrace_projections.domains import built_in
@@ -96,7 +96,25 @@ class Run(ExitStack):
         )
         self.callers = self.enter_context(closing(Threads(history.incidents)))
         self.callers.start(*load.callers(seed))
+        self._answered = [[time.monotonic()] for _ in PROBES]
+        self.callers.start(*map(self._write_steadily, PROBES, self._answered))
         self.say("the load is running")
+
+    def _write_steadily(self, block, answered):
+        while True:
+            with suppress(OutcomeUnknown, Unavailable):
+                self.probe.blocks.put(block, {"at": time.time()})
+                answered.append(time.monotonic())
+            yield 0.1
+
+    def pause_during(self, action):
+        """The longest time in which some partition answered no write, from now until it does."""
+        firsts = [len(answered) - 1 for answered in self._answered]
+        action()
+        after = time.monotonic() + 1  # or a rebalance that is still under way would be missed
+        self.wait(lambda: any(it[-1] < after for it in self._answered) and "writes get no answer")
+        since = (answered[first:] for answered, first in zip(self._answered, firsts, strict=True))
+        return max(b - a for answered in since for a, b in pairwise(answered))
 
     def wait(self, obstacle):
         """Until `obstacle` names none. A process that has died meanwhile is an incident."""

@@ -21,7 +21,7 @@ from aiokafka.errors import ConsumerStoppedError, KafkaError, OffsetOutOfRangeEr
 from faust.tables import TableManager
 from faust.transport.drivers import aiokafka as driver
 
-from headrace_log.config import Config
+from headrace_log.config import SILENCE_MS, Config
 from headrace_log.topics import Topic
 from headrace_schemas.limits import MB
 from headrace_streams.runtime.owner import FETCH_RECORDS, Fetch
@@ -53,8 +53,9 @@ class _Thread(driver.AIOKafkaConsumerThread):  # type: ignore[misc]
             auto_offset_reset="none",
             session_timeout_ms=6000,
             heartbeat_interval_ms=300,
-            rebalance_timeout_ms=30_000,
-            request_timeout_ms=35_000,
+            rebalance_timeout_ms=8000,  # joining is a request, so it must fit the next
+            request_timeout_ms=SILENCE_MS,
+            metadata_max_age_ms=3000,  # a fetch that times out does not look for a new leader
             max_poll_records=FETCH_RECORDS,
             max_partition_fetch_bytes=MB,
             fetch_max_wait_ms=250,

@@ -67,24 +67,28 @@ class Processor:
             self._config, self._directory, self._on_assigned, self._on_revoked, self._on_fetch
         )
         running = asyncio.create_task(group.run())
-        published: dict[int, int] = {}
+        publishing = asyncio.create_task(self._publish())
         try:
-            for turn in count():
-                for task in (running, *(owner.task for owner in self.owners.values())):
+            while True:
+                for task in (running, publishing, *(owner.task for owner in self.owners.values())):
                     if task.done():
                         task.result()
                 if self._stop.is_set() or running.done():
                     break
-                offsets = self._offsets()
-                if turn % (10 * _PUBLISH_SECONDS) == 0 and offsets and offsets != published:
-                    with suppress(TimeoutError):
-                        await asyncio.wait_for(group.publish(published := offsets), 1)
                 await asyncio.sleep(0.1)
         finally:
             self._stop.set()
+            publishing.cancel()
             await self._on_revoked()
             with suppress(TimeoutError):
                 await asyncio.wait_for(group.stop(), 10)
+
+    async def _publish(self) -> None:
+        published: dict[int, int] = {}
+        while True:
+            await asyncio.sleep(_PUBLISH_SECONDS)
+            if (offsets := self._offsets()) and offsets != published:
+                await self._group.publish(published := offsets)
 
     def _offsets(self) -> dict[int, int]:
         owned = {number: owner.partition for number, owner in self.owners.copy().items()}
