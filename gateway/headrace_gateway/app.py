@@ -1,10 +1,13 @@
 """Puts the routes, the gate and the front together."""
 
+import re
 from typing import Any
 
 from litestar import Litestar, Request, Response, Router
 from litestar.config.cors import CORSConfig
+from litestar.connection import ASGIConnection
 from litestar.datastructures import State
+from litestar.exceptions import NotFoundException
 
 from headrace_gateway import errors, health, pages
 from headrace_gateway.calls import Call, guard
@@ -43,8 +46,9 @@ DOMAINS = (
 
 def build(gate: Gate) -> Front:
     api = Router(API, route_handlers=[domain.ROUTER for domain in DOMAINS], guards=[guard])
+    files = Router("/", route_handlers=pages.routes(), guards=[_could_be_a_file])
     app = Litestar(
-        [api, triggers.HOOKS, health.ROUTER, *pages.routes()],
+        [api, triggers.HOOKS, health.ROUTER, files],
         request_class=Call,
         state=State({"gate": gate}),
         exception_handlers={Exception: _failed},
@@ -53,6 +57,12 @@ def build(gate: Gate) -> Front:
         logging_config=None,
     )
     return Front(app, gate, {API + ids.GENERATE: ids.shortcut})
+
+
+async def _could_be_a_file(connection: ASGIConnection[Any, Any, Any, Any], _: object) -> None:
+    """The framework answers 500 to a name that the file system refuses."""
+    if not re.fullmatch(r"[\w./-]{1,200}", connection.scope["path"], re.ASCII):
+        raise NotFoundException
 
 
 def _failed(request: Request[Any, Any, Any], error: Exception) -> Response[bytes]:

@@ -47,6 +47,10 @@ class Gateway:
     def audited(self):
         return [json.loads(line) for line in self.audit.read_text().split("\n")[:-1]]
 
+    def line_of(self, request_id):
+        """Waits for a request's line in the audit log."""
+        return wait_until(lambda: [x for x in self.audited() if x["request_id"] == request_id])[0]
+
     def close(self):
         for client in self._clients:
             client.close()

@@ -174,7 +174,7 @@ def test_no_secret_is_in_a_log_an_event_or_an_error(gateway, site, hr):
         api.get(f"/{made}", headers={"X-Request-Id": "the-last"}),
     ]
     assert all(reply.is_client_error for reply in errors)
-    wait_until(lambda: gateway.audited()[-1]["request_id"] == "the-last")
+    assert gateway.line_of("the-last")["status"] == 404
     line = next(line for line in gateway.audited() if line["key"] == key.id)
     assert (line["workspace"], line["address"]) == (hr.workspace, "127.0.0.1")
     assert (line["method"], line["route"], line["status"]) == ("POST", "/api/v1/tokens", 200)

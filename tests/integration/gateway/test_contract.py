@@ -100,6 +100,8 @@ def test_the_reference_loads_only_the_gateways_own_files(gateway):
     for file in files:
         assert re.match(r"/\w", file)
         assert gateway.root.get(file).is_success
+    for name in "%00", "x" * 5000, "%2e%2e/app.py":
+        assert gateway.root.get(f"/docs/{name}").status_code == 404
 
 
 def test_only_listed_origins_may_call(gateway):

@@ -51,8 +51,7 @@ def test_rate_counters_are_shared_and_outlive_valkey(site, hr, key, tmp_path, re
 
         for each in proxied, direct:
             each.api(**{"X-Forwarded-For": "192.0.2.7", "X-Request-Id": "far"}).get("/me")
-            wait_until(lambda each=each: each.audited()[-1]["request_id"] == "far")
-        assert [each.audited()[-1]["address"] for each in pair] == ["192.0.2.7", "127.0.0.1"]
+        assert [each.line_of("far")["address"] for each in pair] == ["192.0.2.7", "127.0.0.1"]
         wait_until(lambda: direct.api().get("/blocks").status_code == 429, what="the address limit")
 
         valkey.kill()
