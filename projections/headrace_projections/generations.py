@@ -14,7 +14,7 @@ from headrace_log.topics import Log
 from headrace_projections import control, views
 from headrace_projections.control import generations, positions
 from headrace_projections.projection import VIEWS_SCHEMA, Projection
-from headrace_schemas.errors import Code, Refused
+from headrace_schemas.errors import Code, Refused, invalid
 
 STATUS_VIEW = "projection_status"
 
@@ -71,6 +71,10 @@ def create(
 ) -> Generation:
     """Empty tables, at the start of the log."""
     _check_view_names(connection, projection, views_schema)
+    for column in (column for table in projection.tables for column in table.c):
+        # Each generation would have a type of its own, and a view's column cannot change type.
+        if isinstance(column.type, sa.Enum) and column.type.native_enum:
+            raise invalid(f"the column {column} needs Text, or Enum(..., native_enum=False)")
     row = {"projection": projection.name, "version": projection.version, "log_id": log.id}
     insert = generations.insert().values(views_schema=views_schema, state=state, **row)
     number = connection.execute(insert.returning(generations.c.id)).scalar_one()
@@ -84,7 +88,7 @@ def create(
     placed = sa.MetaData()
     for table in projection.tables:
         table.to_metadata(placed, schema=generation.schema)
-    placed.create_all(connection)
+    placed.create_all(connection, checkfirst=False)
     for name, query in projection.views.items():
         connection.execute(
             sa.schema.CreateView(query, name, schema=_views_of(number)),

@@ -63,8 +63,8 @@ def _ids_and_leases(hr):
 
 
 def projected(hr):
-    """Returns once every projection has all that was written before."""
-    wait_until(lambda: all(p.lag == p.projection_lag == 0 for p in hr.admin.status().partitions))
+    """Returns once every projection has every event. Stop the writers first."""
+    wait_until(lambda: all(p.projection_lag == 0 for p in hr.admin.status().partitions))
 
 
 def rows(deployment, schema="headrace"):
