@@ -7,7 +7,7 @@ from litestar import Response, Router, get
 from litestar.static_files import create_static_files_router
 from litestar.types import ControllerRouterHandler
 
-from headrace_gateway import openapi
+from headrace_gateway import console, openapi
 from headrace_gateway.calls import Call
 from headrace_schemas import documents
 
@@ -22,4 +22,4 @@ async def describe(request: Call) -> Response[bytes]:
 
 def routes() -> list[ControllerRouterHandler]:
     reference: Router = create_static_files_router("/docs", [_REFERENCE], html_mode=True)
-    return [describe, reference]
+    return [describe, reference, *console.routes()]

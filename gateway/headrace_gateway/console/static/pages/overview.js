@@ -1,0 +1,149 @@
+import { get } from "../lib/api.js";
+import { count, percent, plural, sum } from "../lib/format.js";
+import { useEvents, useQuery } from "../lib/live.js";
+import { html, useRef } from "../lib/preact.js";
+import { link } from "../lib/route.js";
+import { isOperator } from "../lib/session.js";
+import { Card, Figure, Heading, Loaded, OperatorOnly, Status, Time } from "../parts/basics.js";
+import { Paged, Table } from "../parts/lists.js";
+import { Value } from "../parts/values.js";
+import { BATCH_COLUMNS } from "./batches.js";
+import { PROCESS_COLUMNS } from "./processes.js";
+
+// Lag is read from Kafka's offsets, and no event announces it.
+const POLL_MS = 2000;
+const SAMPLES = 60;
+
+export function Overview() {
+  useEvents({ names: /^(PROCESS|NODE|BATCH|CREDITS)/ });
+  return html`
+    <${Heading} title="Overview" />
+    ${isOperator() ? html`<${Deployment} />` : html`<${Workspace} />`}
+  `;
+}
+
+function Workspace() {
+  const query = useQuery(() => get("/pressure"), [], { every: POLL_MS });
+  const draw = (pressure) =>
+    html`<div class="figures">
+      <${Pressure} of=${pressure} />
+      <${Figure} label="Backlog" value=${count(pressure.backlog)}>commands to decide<//>
+      <${Figure} label="Open tasks" value=${count(pressure.open_tasks)}>in this workspace<//>
+    </div>`;
+  return html`
+    <${Loaded} query=${query}>${draw}<//>
+    <${Latest} />
+    <${Card} title="Deployment">
+      <${OperatorOnly} what="Throughput, partitions, workers and dead letters" />
+    <//>
+  `;
+}
+
+function Deployment() {
+  const samples = useRef([]).current;
+  async function load() {
+    const status = await get("/admin/status");
+    const [time, events, last] = [performance.now(), sum(status.partitions, "events"), samples.at(-1)];
+    const rate = last && Math.max(0, ((events - last.events) * 1000) / (time - last.time));
+    if (samples.push({ time, events, rate }) > SAMPLES) samples.shift();
+    return { ...status, rates: samples.slice(1).map((sample) => sample.rate) };
+  }
+  const query = useQuery(load, [], { every: POLL_MS });
+  return html`
+    <${Loaded} query=${query}>${(status) => html`<${Health} ...${status} />`}<//>
+    <${Latest} />
+    ${query.data &&
+    html`<div class="columns">
+      <${Partitions} ...${query.data} />
+      <${Card} title="Workers">
+        <${Table}
+          rows=${query.data.workers}
+          columns=${WORKER_COLUMNS}
+          empty="No worker has asked for tasks in the last two minutes."
+        />
+      <//>
+    </div>`}
+    <${Card} title="Dead letters">
+      <${Paged}
+        from="/admin/dead-letters"
+        every=${5 * POLL_MS}
+        columns=${DEAD_LETTER_COLUMNS}
+        empty="None: every command could be read and decided."
+      />
+    <//>
+  `;
+}
+
+function Health({ warnings, rates, pressure, partitions, workers }) {
+  const rate = rates.length ? count(Math.round(rates.at(-1))) : "–";
+  const top = Math.max(1, ...rates);
+  const points = rates.map((r, i) => `${(i * 100) / (rates.length - 1 || 1)},${19 - (18 * r) / top}`);
+  return html`
+    ${warnings.map((warning) => html`<p class="problem" role="alert">${warning}</p>`)}
+    <div class="figures">
+      <${Figure} label="Throughput" value=${rate}>
+        events a second
+        <svg viewBox="0 0 100 20" preserveAspectRatio="none" aria-hidden="true">
+          <polyline points=${points.join(" ")} />
+        </svg>
+      <//>
+      <${Figure} label="Lag" value=${count(sum(partitions, "lag"))}>commands to decide<//>
+      <${Pressure} of=${pressure} />
+      <${Figure} label="Workers" value=${count(new Set(workers.map((w) => w.worker_id)).size)}>
+        ${plural(pressure.open_tasks, "open task")} here
+      <//>
+      <${Figure} label="Dead letters" value=${count(sum(partitions, "dead_letters"))}>
+        in all workspaces
+      <//>
+    </div>
+  `;
+}
+
+const Pressure = ({ of }) =>
+  html`<${Figure} label="Pressure" value=${percent(of.ratio)}><${Status} of=${of.level} /><//>`;
+
+function Partitions({ partitions, members }) {
+  const owner = ({ partition }) =>
+    members.find((one) => one.role === "processor" && one.partitions.includes(partition));
+  const columns = {
+    Partition: (row) => row.partition,
+    Processor: (row) => owner(row)?.host ?? "none",
+    "#Events": (row) => count(row.events),
+    "#Lag": (row) => count(row.lag),
+    "#Projection lag": (row) => count(row.projection_lag),
+  };
+  return html`<${Card} title="Partitions"><${Table} rows=${partitions} columns=${columns} /><//>`;
+}
+
+function Latest() {
+  return html`<div class="columns">
+    <${Newest} section="processes" columns=${PROCESS_COLUMNS} first="Process" />
+    <${Newest} section="batches" columns=${BATCH_COLUMNS} first="Batch" />
+  </div>`;
+}
+
+function Newest({ section, columns, first }) {
+  const query = useQuery(() => get(`/${section}`, { limit: 5 }));
+  const few = { [first]: columns[first], Status: columns.Status, Progress: columns.Progress };
+  const empty = `No ${section} in this workspace yet.`;
+  return html`<${Card} title="Latest ${section}" tools=${html`<a href=${link(section)}>See all</a>`}>
+    <${Loaded} query=${query}>
+      ${(page) => html`<${Table} rows=${page.items} columns=${few} empty=${empty} />`}
+    <//>
+  <//>`;
+}
+
+const WORKER_COLUMNS = {
+  Worker: (worker) => worker.worker_id,
+  Kind: (worker) => worker.kind,
+  Workspace: (worker) => worker.workspace ?? "all",
+  Seen: (worker) => html`<${Time} at=${worker.last_seen_at} />`,
+};
+
+const DEAD_LETTER_COLUMNS = {
+  Id: (letter) => html`<code>${letter.id}</code>`,
+  When: (letter) => html`<${Time} at=${letter.time} />`,
+  Key: (letter) => html`<code>${letter.key}</code>`,
+  Command: (letter) => html`${letter.type ?? "unreadable"} <${Value} of=${letter.command} />`,
+  Cause: (letter) => `${letter.message} [${letter.code}]`,
+};

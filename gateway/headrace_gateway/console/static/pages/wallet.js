@@ -1,0 +1,36 @@
+import { get } from "../lib/api.js";
+import { count } from "../lib/format.js";
+import { useEvents, useQuery } from "../lib/live.js";
+import { html } from "../lib/preact.js";
+import { Card, Figure, Heading, Link, Loaded, Status, Time } from "../parts/basics.js";
+import { Paged } from "../parts/lists.js";
+
+const COLUMNS = {
+  Entry: (entry) => entry.number,
+  Movement: (entry) => html`<${Status} of=${entry.movement} />`,
+  Cause: (entry) =>
+    entry.batch_id ? html`<${Link} to="batches" id=${entry.batch_id} />` : entry.reference,
+  "#Amount": (entry) => count(entry.amount),
+  "#Available": (entry) => count(entry.available),
+  "#Frozen": (entry) => count(entry.frozen),
+  "#Spent": (entry) => count(entry.spent),
+  When: (entry) => html`<${Time} at=${entry.time} />`,
+};
+
+export function Wallet() {
+  useEvents({ kind: "wallet" });
+  const query = useQuery(() => get("/wallet"));
+  const draw = (wallet) =>
+    html`<div class="figures">
+      <${Figure} label="Available" value=${count(wallet.available)}>for new batches<//>
+      <${Figure} label="Frozen" value=${count(wallet.frozen)}>for batches under way<//>
+      <${Figure} label="Spent" value=${count(wallet.spent)}>on tasks that succeeded<//>
+      <${Figure} label="Granted" value=${count(wallet.granted)}>the sum of these three<//>
+    </div>`;
+  const empty = html`No credits yet. Grant some with <code>hr.wallets.top_up</code>.`;
+  return html`
+    <${Heading} title="Wallet" />
+    <${Loaded} query=${query}>${draw}<//>
+    <${Card} title="Ledger"><${Paged} from="/wallet/ledger" columns=${COLUMNS} empty=${empty} /><//>
+  `;
+}

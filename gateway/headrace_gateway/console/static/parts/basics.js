@@ -1,0 +1,113 @@
+// Small parts that every page uses. Each takes users' text as text.
+
+import { count, percent, relative, span, words } from "../lib/format.js";
+import { html, store, useEffect } from "../lib/preact.js";
+import { link } from "../lib/route.js";
+import { isOperator } from "../lib/session.js";
+
+const TONES = {
+  good: "done completed succeeded delivered held GREEN ready live top_up node_result",
+  busy: "running node_started freeze",
+  warn: "queued partial cancelling YELLOW outranked stale lapsed reconnecting degraded",
+  bad: "failed RED node_error deleted",
+};
+export const tone = (status) =>
+  Object.keys(TONES).find((name) => TONES[name].split(" ").includes(status)) ?? "idle";
+
+export const Status = ({ of }) =>
+  html`<span class="status ${tone(of)}">${words(of).toLowerCase()}</span>`;
+
+export function Heading({ title, parent, status, children }) {
+  useEffect(() => void (document.title = `${title} · Headrace`), [title]);
+  return html`<header class="heading">
+    ${parent && html`<a class="parent" href=${link(parent.toLowerCase())}>${parent}</a>`}
+    <h1>${title}</h1>
+    ${status && html`<${Status} of=${status} />`}
+    <div class="actions">${children}</div>
+  </header>`;
+}
+
+export const Card = ({ title, tools, children }) =>
+  html`<section class="card" aria-label=${title}>
+    <header>
+      <h2>${title}</h2>
+      ${tools}
+    </header>
+    ${children}
+  </section>`;
+
+export const Empty = ({ children }) => html`<p class="empty">${children}</p>`;
+
+export const Problem = ({ error, children }) =>
+  html`<p class="problem" role="alert">
+    <span>${error.message}</span>
+    <small>${error.code} ${error.request_id && `· request ${error.request_id}`} ${children}</small>
+  </p>`;
+
+/** Draws `children(data)` once a query has data, below the reason if it is out of date. */
+export function Loaded({ query: { data, error }, children }) {
+  const has = data !== undefined;
+  return html`
+    ${error && html`<${Problem} error=${error}>${has && "Showing what was last read."}<//>`}
+    ${has ? children(data) : !error && html`<p class="empty loading" role="status">Loading…</p>`}
+  `;
+}
+
+export function OperatorOnly({ what, children }) {
+  if (isOperator()) return children;
+  return html`<${Empty}>
+    ${what} are shared by all workspaces, so they need an operator's key:${" "}
+    <code>headrace keys create --operator</code>
+  <//>`;
+}
+
+/** `of` maps labels to values. Those with no value are left out. */
+export const Facts = ({ of }) =>
+  html`<dl class="facts">
+    ${Object.entries(of).map(
+      ([label, value]) =>
+        value != null && html`<div key=${label}><dt>${label}</dt><dd>${value}</dd></div>`,
+    )}
+  </dl>`;
+
+export const Figure = ({ label, value, children }) =>
+  html`<div class="figure" role="group" aria-label=${label}>
+    <span>${label}</span><strong>${value}</strong><small>${children}</small>
+  </div>`;
+
+/** `parts` maps statuses to their shares of `total`. */
+export function Progress({ parts, total }) {
+  const shares = Object.entries(parts);
+  const said = shares.map(([status, number]) => `${count(number)} ${status}`).join(", ");
+  const ended = shares.reduce((all, [, number]) => all + number, 0);
+  return html`<span class="progress" title=${said}>
+    <span class="bar" role="img" aria-label=${said}>
+      ${shares.map(([status, n]) => html`<i class=${tone(status)} style=${width(n / total)} />`)}
+    </span>
+    ${count(ended)} / ${count(total)}
+  </span>`;
+}
+
+export const Meter = ({ ratio }) =>
+  html`<span class="progress">
+    <span class="bar"><i class=${ratio < 0.8 ? "busy" : "bad"} style=${width(ratio)} /></span>
+    ${percent(ratio)}
+  </span>`;
+
+const width = (ratio) => ({ width: `${Math.min(1, ratio || 0) * 100}%` });
+
+const clock = store(0);
+setInterval(() => clock.set(Date.now()), 1000);
+
+export function Time({ at }) {
+  clock.use();
+  if (!at) return "–";
+  return html`<time datetime=${at} title=${at}>${relative(Date.parse(at) - Date.now())}</time>`;
+}
+
+export function Duration({ from, to }) {
+  clock.use();
+  return from ? span((to ? Date.parse(to) : Date.now()) - Date.parse(from)) : "–";
+}
+
+export const Link = ({ to, id }) => html`<a class="id" href=${link(to, id)}>${id}</a>`;
