@@ -54,7 +54,7 @@ function Console() {
 }
 
 function Page({ workspace, section, id, query }) {
-  const [error] = useErrorBoundary(reportError);
+  const [error] = useErrorBoundary((thrown) => reportError(thrown));
   const main = useRef();
   useEffect(() => {
     scrollTo(0, 0);

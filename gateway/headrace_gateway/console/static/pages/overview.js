@@ -141,9 +141,9 @@ const WORKER_COLUMNS = {
 };
 
 const DEAD_LETTER_COLUMNS = {
-  Id: (letter) => html`<code>${letter.id}</code>`,
+  Id: (letter) => html`<code class="id">${letter.id}</code>`,
   When: (letter) => html`<${Time} at=${letter.time} />`,
   Key: (letter) => html`<code>${letter.key}</code>`,
-  Command: (letter) => html`${letter.type ?? "unreadable"} <${Value} of=${letter.command} />`,
+  Command: ({ type, command }) => (type ? html`${type} <${Value} of=${command} />` : "unreadable"),
   Cause: (letter) => `${letter.message} [${letter.code}]`,
 };
