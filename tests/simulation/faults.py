@@ -5,7 +5,6 @@ from collections import Counter
 
 DAY_MS = 86_400_000
 START_MS = 20_833 * DAY_MS
-STORM_SECONDS = 12
 
 # The highest chance, at each opportunity.
 _CHANCES = {
@@ -33,7 +32,7 @@ class Faults:
         self._chances = {}
         self.counts = Counter()
         # A third of the runs cross midnight, where a caller's own keys change their place.
-        self.epoch_ms = START_MS + random.choice((DAY_MS // 2, DAY_MS // 3, DAY_MS - 5000))
+        self.epoch_ms = START_MS + random.choice((DAY_MS // 2, DAY_MS // 3, DAY_MS - 2000))
         self.skews_ms = {}  # by host name, or by the partition that a broker leads
         self.furthest_ms = 0
 

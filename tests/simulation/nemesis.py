@@ -12,7 +12,7 @@ _SKEWS_MS = (300, 3000, 20_000, 400_000, 1_800_000)
 def torment(world):
     random = world.random
     acts = random.sample(_ACTS, random.randint(1, len(_ACTS)))
-    pace = random.choice((0.4, 1, 3))
+    pace = random.choice((0.3, 0.7, 2))
     while True:
         world.scheduler.sleep(random.expovariate(1 / pace))
         if not world.faults.storming:
@@ -48,8 +48,7 @@ def compact(world, partition):
     for topic in (Topic.SNAPSHOTS, Topic.CHECKPOINTS):
         log = world.cluster.logs[topic, partition]
         # Kafka keeps tombstones and the newest segment for longer than any read takes.
-        reading = any(tenure.taking for tenure in world.group.tenures(partition))
-        if not reading:
+        if not any(tenure.taking for tenure in world.group.tenures(partition)):
             log.compact(world.random.randint(0, log.end()), world.random.random() < 0.5)
 
 

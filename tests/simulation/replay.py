@@ -114,7 +114,7 @@ def _replay_partition(cluster, number, records, tape, deciders):
         partition.finish(batch)
 
     partition = take()
-    boundaries = random.choice((0.02, 0.1, 0.4))
+    boundaries = random.choice((0.02, 0.1, 0.3))
     restarts = random.sample(range(len(records)), min(len(records), 1))
     for place, record in enumerate(records):
         clock.wall = tape.times.get((number, record.offset), 2**62) - CLOCK_CAP_US

@@ -34,7 +34,7 @@ def runtime_sizes(random):
 
 @contextmanager
 def narrow_windows():
-    """Owners keep few tasks in a queue, and there are few worker ids. This does change decisions."""
+    """Few tasks of an owner in a queue, and few worker ids. This does change decisions."""
     with ExitStack() as stack:
         for module in (batch_decider, evolution, flow, reruns):
             stack.enter_context(mock.patch.object(module, "WINDOW", 2))

@@ -15,7 +15,7 @@ from tests.simulation import checks, nemesis
 from tests.simulation.callers import Callers
 from tests.simulation.domains import ALWAYS, OPTIONAL
 from tests.simulation.domains.blocks import PoisonedBlocks
-from tests.simulation.faults import STORM_SECONDS, Faults
+from tests.simulation.faults import Faults
 from tests.simulation.history import History
 from tests.simulation.kafka import Cluster
 from tests.simulation.librdkafka import connected_to
@@ -25,6 +25,7 @@ from tests.simulation.replay import Tape
 from tests.simulation.scheduler import Scheduler, require
 from tests.simulation.sizes import narrow_windows, runtime_sizes
 
+STORM_SECONDS = (3, 3, 4, 6, 12)
 CALM_SECONDS = 1800
 
 
@@ -32,7 +33,8 @@ def run(seed, trace=None):
     """The finished `World`. Raises `Violation`, or whatever would have ended a real process."""
     world = World(seed, trace)
     with narrow_windows() if world.random.random() < 0.5 else nullcontext():
-        world.run(world.random.sample(OPTIONAL, world.random.choice((1, 1, 1, 2, 2, 3))))
+        domains = world.random.sample(OPTIONAL, world.random.choice((1, 1, 1, 2, 2, 3)))
+        world.run(domains, world.random.choice(STORM_SECONDS))
     return world
 
 
@@ -53,13 +55,13 @@ class World:
         self._read = [0] * self.cluster.log.partitions
         self._scripts = 0
 
-    def run(self, domains):
+    def run(self, domains, storm_seconds):
         quiet = mock.patch.object(logging.getLogger("headrace.processor"), "disabled", True)
         with quiet, connected_to(self.cluster), runtime_sizes(self.random), without_sql():
             needed = [other for domain in domains for other in domain.needs]
             self.domains = [domain(self) for domain in dict.fromkeys((*ALWAYS, *needed, *domains))]
             with closing(self.scheduler):
-                self._storm()
+                self._storm(storm_seconds)
                 self._calm()
             self._check()
 
@@ -90,7 +92,7 @@ class World:
         replies = [call.replies for call in self.callers.calls.values()]
         return sha256(repr((logs, replies)).encode()).hexdigest()
 
-    def _storm(self):
+    def _storm(self, seconds):
         self.faults.begin()
         self.group = Group(self, self.random.choice((2, 3)))
         for name in ("projector-0", "projector-1"):
@@ -98,7 +100,7 @@ class World:
         self.scheduler.spawn(partial(nemesis.torment, self))
         for domain in self.domains:
             domain.start()
-        self.scheduler.run(STORM_SECONDS)
+        self.scheduler.run(seconds)
 
     def _calm(self):
         self.faults.end()

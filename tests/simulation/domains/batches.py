@@ -8,6 +8,7 @@ from headrace_schemas.tasks.queues import QUEUE
 from headrace_schemas.wallets import WALLET, SubmitBatch, ToppedUp, TopUp, wallet_key
 from headrace_schemas.webhooks import (
     DELIVERY,
+    WEBHOOK_SECRET,
     ResendDelivery,
     RotateWebhookSalt,
     delivery_key,
@@ -38,14 +39,14 @@ class Batches(Domain):
             self.ask(wallet, TopUp(60 + number + (luck < 0.02), f"invoice-{number}"))
         elif luck < 0.35 and self._requests:
             self._submit(workspace, draw(self._requests))
-        elif luck < 0.75 or not self._batches:
+        elif luck < 0.7 or not self._batches:
             items = list(range(draw((1, 2, 3, 7))))
             terms = draw(KINDS), draw((None, _URL)), draw((0.5, 4.0, 3600.0))
             self._requests.append(SubmitBatch(f"request-{draw(range(30))}", items, *terms))
             self._submit(workspace, self._requests[-1])
-        elif luck < 0.88:
+        elif luck < 0.82:
             self.ask(batch_key(*self._batches[-1]), CancelBatch())
-        elif luck < 0.97:
+        elif luck < 0.92:
             self.ask(delivery_key(*draw(self._batches)), ResendDelivery())
         else:
             self.ask(secret_key(workspace), RotateWebhookSalt())
@@ -86,6 +87,9 @@ class Batches(Domain):
             require(balances == expected, f"{key} went {balances}; the model gives {expected}")
             require(expected[-1][1] == 0, f"{key} still has frozen credits")
         self._check_outcomes(history, frozen)
+        salts = [event.body.salt for event in history.events(WEBHOOK_SECRET)]
+        rotations = len(history.entries(WEBHOOK_SECRET))
+        require(len(set(salts)) == len(salts) == rotations, f"{rotations} rotations gave {salts}")
 
     def _check_outcomes(self, history, frozen):
         batches, deliveries = history.entities(BATCH), history.entities(DELIVERY)

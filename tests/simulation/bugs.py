@@ -1,0 +1,91 @@
+"""Bugs to plant in the product, each of which the simulation must catch."""
+
+import math
+from itertools import count
+from unittest import mock
+
+from headrace_log.config import Config
+from headrace_projections import writer
+from headrace_projections.feed import Feed
+from headrace_streams.deciders.base import Decision
+from headrace_streams.deciders.wallets import decider as wallets
+from headrace_streams.runtime import receipts
+from headrace_streams.runtime.partition import Partition
+from headrace_streams.runtime.surroundings import PartitionSurroundings
+
+
+def no_fencing(monkeypatch):
+    """Each owner has a transactional id of its own."""
+    topic, serial = Config.topic, count()
+
+    def unique(self, name):
+        return topic(self, f"{name}-{next(serial)}" if name.startswith("processor-") else name)
+
+    monkeypatch.setattr(Config, "topic", unique)
+
+
+def reading_uncommitted(monkeypatch):
+    options, careless = Config.consumer_options, {"isolation.level": "read_uncommitted"}
+    monkeypatch.setattr(Config, "consumer_options", lambda self: options(self) | careless)
+
+
+def receipts_dropped_at_a_restart(monkeypatch):
+    monkeypatch.setattr(receipts, "restore", lambda *_: ())
+
+
+def position_saved_apart_from_rows(monkeypatch):
+    commit = Feed._commit
+
+    def in_two_transactions(self, targets, entries):
+        with mock.patch.object(self, "_changes", lambda *_: ()):
+            writes = [(t.schema, list(Feed._changes(self, t, entries))) for t in targets]
+            commit(self, targets, entries)
+        with self._database.transaction() as connection:
+            for schema, changes in writes:
+                writer.write(connection, schema, changes)
+
+    monkeypatch.setattr(Feed, "_commit", in_two_transactions)
+
+
+def settlement_applied_twice(monkeypatch):
+    settle = wallets._settle
+
+    def twice(decision, old, command):
+        part = wallets.state.hold_part(command.batch_id)
+        hold = decision.part(part, wallets.Hold)
+        settle(decision, old, command)
+        decision.changes[part] = hold
+        settle(decision, decision.root.balance, command)
+
+    monkeypatch.setattr(wallets, "_settle", twice)
+
+
+def ids_from_outside_the_log(monkeypatch):
+    digest, serial = Decision.digest, count()
+    monkeypatch.setattr(Decision, "digest", lambda self, label: digest(self, f"{next(serial)}"))
+
+
+def early_answers_without_a_lease(monkeypatch):
+    answer_early = Partition.answer_early
+
+    def whenever(self):
+        self._lease_ends = math.inf
+        answer_early(self)
+
+    monkeypatch.setattr(Partition, "answer_early", whenever)
+
+
+def early_answers_after_reading_the_clock(monkeypatch):
+    def unnoticed(self):
+        return max(self._clock.wall_us() - self._appended, 0)
+
+    monkeypatch.setattr(PartitionSurroundings, "waited_us", unnoticed)
+
+
+def snapshots_without_tombstones(monkeypatch):
+    records = Partition._records
+
+    def only_values(self, batch):
+        return (record for record in records(self, batch) if record.value is not None)
+
+    monkeypatch.setattr(Partition, "_records", only_values)

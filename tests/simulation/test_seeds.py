@@ -1,0 +1,76 @@
+"""Fixed seeds end with no violation, and bugs planted in the product do not."""
+
+import re
+from collections import Counter
+from contextlib import suppress
+
+import pytest
+
+from headrace_schemas.errors import Refused
+from tests.simulation import bugs
+from tests.simulation.scheduler import Violation
+from tests.simulation.world import run
+
+SEEDS = range(200)
+_MUST_HAPPEN = [
+    "crash before the fence",
+    "crash amid a read",
+    "crash amid a transaction",
+    "crash before a commit",
+    "crash after a commit",
+    "crash after sending to replies",
+    "crash before a write to the store",
+    "unknown commit",
+    "fenced commit",
+    "handed over",
+    "lost store",
+    "stale store",
+    "snapshot",
+    "compact",
+    "repeated command",
+    "delayed command",
+    "capped clock",
+    "leap",
+    "garbage",
+    "decision during a commit",
+]
+
+
+def test_no_seed_breaks_a_guarantee():
+    counts = Counter()
+    for seed in SEEDS:
+        try:
+            counts += run(seed).faults.counts
+        except Exception as error:
+            error.add_note(f"To see it: python -m tests.simulation --seeds {seed} --trace")
+            raise
+    assert [name for name in _MUST_HAPPEN if not counts[name]] == []
+    assert counts["replay skipped"] < len(SEEDS) / 20
+
+
+@pytest.mark.parametrize(
+    ("plant", "symptom"),
+    [
+        (bugs.no_fencing, "a gap or a repeat"),
+        (bugs.reading_uncommitted, ""),
+        (bugs.receipts_dropped_at_a_restart, "different replies|the model gives"),
+        (bugs.position_saved_apart_from_rows, "the projections and their rebuild differ"),
+        (bugs.settlement_applied_twice, "wallet.*the model gives"),
+        (bugs.ids_from_outside_the_log, "a replay"),
+        (bugs.early_answers_without_a_lease, ""),
+        (bugs.early_answers_after_reading_the_clock, ""),
+        (bugs.snapshots_without_tombstones, "the live state and the fold"),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_a_planted_bug_is_caught(monkeypatch, plant, symptom):
+    plant(monkeypatch)
+    for seed in range(400):
+        try:
+            with suppress(Refused):  # the product noticed and stopped, but a check must notice too
+                run(seed)
+        except Violation as violation:
+            if re.search(symptom, str(violation)):
+                print(seed, violation)
+                return
+    pytest.fail("no seed caught it")
