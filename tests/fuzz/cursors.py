@@ -2,7 +2,6 @@
 
 import base64
 from contextlib import suppress
-from datetime import datetime
 
 import sqlalchemy as sa
 
@@ -37,15 +36,9 @@ def check(data):
         for order in _ORDERS:
             with suppress(Refused):
                 for bound in _after(text, order).clauses:
-                    assert _fits_postgresql(bound.value), bound.value
+                    assert b"\0" not in str(bound.value).encode(), "PostgreSQL refuses it"
         with suppress(Refused):
             assert text.endswith(f".{token_kind(text)}")
         with suppress(Refused):
             decoded = decode_id(text)
             assert decode_id(decoded.id) == decoded
-
-
-def _fits_postgresql(value):
-    if isinstance(value, str):
-        return b"\0" not in value.encode()
-    return isinstance(value, datetime) or -(2**63) <= value < 2**63

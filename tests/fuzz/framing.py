@@ -4,10 +4,8 @@ An input is a few records, each a key, a value and headers. They go through a re
 which must commit them, give events that every projection takes, and be recoverable afterwards.
 """
 
-import logging
 from collections import defaultdict
 from random import Random
-from unittest import mock
 
 from headrace_log.topics import Topic
 from headrace_projections.domains import built_in
@@ -68,8 +66,7 @@ def check(data):
     for raw in data.split(_RECORD)[:8]:
         key, value, *headers = [*raw.split(_FIELD), None]
         cluster.append(Topic.COMMANDS, 0, key, value, list(zip(_HEADERS, headers, strict=False)))
-    quiet = mock.patch.object(logging.getLogger("headrace.processor"), "disabled", True)
-    with quiet, connected_to(cluster):
+    with connected_to(cluster):
         live = _decide(cluster, _Clock(scheduler, cluster.faults))
         recovered = _take(cluster, _Clock(scheduler, cluster.faults))[1]
     if not _a_timer_failed(cluster):  # which drops the timer, and no event says so

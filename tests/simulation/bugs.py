@@ -1,6 +1,5 @@
 """Bugs to plant in the product, each of which the simulation must catch."""
 
-import math
 from itertools import count
 from unittest import mock
 
@@ -11,7 +10,6 @@ from headrace_streams.deciders.base import Decision
 from headrace_streams.deciders.wallets import decider as wallets
 from headrace_streams.runtime import receipts
 from headrace_streams.runtime.partition import Partition
-from headrace_streams.runtime.surroundings import PartitionSurroundings
 
 
 def no_fencing(monkeypatch):
@@ -63,23 +61,6 @@ def settlement_applied_twice(monkeypatch):
 def ids_from_outside_the_log(monkeypatch):
     digest, serial = Decision.digest, count()
     monkeypatch.setattr(Decision, "digest", lambda self, label: digest(self, f"{next(serial)}"))
-
-
-def early_answers_without_a_lease(monkeypatch):
-    answer_early = Partition.answer_early
-
-    def whenever(self):
-        self._lease_ends = math.inf
-        answer_early(self)
-
-    monkeypatch.setattr(Partition, "answer_early", whenever)
-
-
-def early_answers_after_reading_the_clock(monkeypatch):
-    def unnoticed(self):
-        return max(self._clock.wall_us() - self._appended, 0)
-
-    monkeypatch.setattr(PartitionSurroundings, "waited_us", unnoticed)
 
 
 def snapshots_without_tombstones(monkeypatch):

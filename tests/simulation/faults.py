@@ -40,9 +40,11 @@ class Faults:
     def storming(self):
         return bool(self._chances)
 
-    def begin(self):
+    def begin(self, severity):
         draw = self.random.choice
-        self._chances = {name: most * draw((0, 0.2, 1)) for name, most in _CHANCES.items()}
+        self._chances = {
+            name: severity * most * draw((0, 0.2, 1)) for name, most in _CHANCES.items()
+        }
 
     def end(self):
         """Clocks agree again, on a time that the log has not passed."""

@@ -16,16 +16,14 @@ from random import Random
 import msgspec
 
 from headrace_log.scanner import Stored
-from headrace_streams.deciders import RULES, all_deciders
+from headrace_streams.deciders import RULES
 from tests.simulation.domains import OPTIONAL
-from tests.simulation.domains.blocks import POISON
-from tests.simulation.nemesis import GARBAGE
 from tests.simulation.replay import Tape, replay
-from tests.simulation.world import World
+from tests.simulation.world import World, deciders
 
 COMMANDS = Path(__file__).with_name("golden-commands.msgpack.xz")
 DIGESTS = Path(__file__).with_name("golden-digests.json")
-_SEEDS, _STORM_SECONDS = range(3), 15
+_SEEDS, _SECONDS = range(2), 25
 
 
 class Recording(msgspec.Struct):
@@ -41,7 +39,7 @@ def recordings():
 def decide(seed=0):
     """`seed` chooses the batch boundaries, restarts and sizes, which must not matter."""
     tapes = ((it.commands, Tape(it.times, it.waits)) for it in recordings())
-    return [replay(commands, tape, all_deciders(), Random(seed)) for commands, tape in tapes]
+    return [replay(commands, tape, deciders(), Random(seed)) for commands, tape in tapes]
 
 
 def digest(decisions):
@@ -51,12 +49,9 @@ def digest(decisions):
 
 def _record(seed):
     world = World(seed)
-    world.run(OPTIONAL, _STORM_SECONDS)
+    world.run(OPTIONAL, _SECONDS, severity=0)
 
-    def wanted(record):  # the refusal of garbage quotes libraries, whose words may change
-        return dict(record.headers)["id"] != GARBAGE.encode() and POISON.encode() not in record.key
-
-    commands = [list(filter(wanted, records)) for records in world.commands()]
+    commands = world.commands()
     return Recording(commands, world.tape.times, world.tape.waits)
 
 

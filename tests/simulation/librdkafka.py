@@ -3,6 +3,7 @@
 They take from their options what the guarantees rest on: the transactional id and the isolation.
 """
 
+import logging
 from contextlib import contextmanager
 from functools import partial
 from types import SimpleNamespace
@@ -24,6 +25,7 @@ def connected_to(cluster):
         mock.patch.object(outbox, "Producer", producer),
         mock.patch.object(reader, "Consumer", consumer),
         mock.patch.multiple(scanner, Consumer=consumer, time=clock),
+        mock.patch.object(logging.getLogger("headrace.processor"), "disabled", True),
     ):
         yield
 

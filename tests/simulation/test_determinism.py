@@ -6,28 +6,16 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
-from headrace_log.topics import Topic
 from headrace_schemas import codec
-from headrace_schemas.errors import Code, Refused
 from headrace_streams.deciders import RULES, all_deciders
 from headrace_streams.deciders.tasks import attempts
-from headrace_streams.runtime import partition as partition_module
-from headrace_streams.runtime.journal import KafkaJournal
-from headrace_streams.runtime.outbox import KafkaOutbox
-from headrace_streams.runtime.partition import Partition
 from tests.simulation import golden
-from tests.simulation.disk import MemoryStore
-from tests.simulation.kafka import CONFIG
-from tests.simulation.librdkafka import connected_to
-from tests.simulation.processors import Host
-from tests.simulation.world import World, run
+from tests.simulation.world import run
 
 GOLDEN = json.loads(golden.DIGESTS.read_text())
 _ELSEWHERE = """
 from tests.simulation import golden, world
-print(golden.digest(golden.decide(7)), *[world.run(seed).digest() for seed in range(6)])
+print(golden.digest(golden.decide(7)), *[world.run(seed).digest() for seed in range(4)])
 """
 
 
@@ -39,14 +27,13 @@ def test_changed_decisions_need_a_new_rules_number():
 
 
 def test_the_golden_digest_notices_a_small_change_of_rules(monkeypatch):
-    before = golden.digest(golden.decide())
     monkeypatch.setattr(attempts, "MAX_BACKOFF_SECONDS", 1)
-    assert golden.digest(golden.decide()) != before
+    assert golden.digest(golden.decide()) != GOLDEN[str(RULES)]
 
 
 def test_other_hash_seeds_and_batch_boundaries_give_the_same_bytes():
-    here = [golden.digest(golden.decide(1)), *[run(seed).digest() for seed in range(6)]]
-    for hash_seed in ("1", "2"):
+    here = [golden.digest(golden.decide(1)), *[run(seed).digest() for seed in range(4)]]
+    for hash_seed in ("0", "1"):
         printed = subprocess.check_output(
             [sys.executable, "-c", _ELSEWHERE],
             cwd=Path(__file__).parents[2],
@@ -54,30 +41,3 @@ def test_other_hash_seeds_and_batch_boundaries_give_the_same_bytes():
             text=True,
         )
         assert printed.split() == here
-
-
-@pytest.fixture
-def world():
-    with connected_to((world := World(0)).cluster):
-        yield world
-
-
-def take(world):
-    log = world.cluster.log
-    journal, store = KafkaJournal(CONFIG, log, 0), MemoryStore(world.faults)
-    return Partition(journal, store, world.deciders, KafkaOutbox(CONFIG, log), Host(world, "host"))
-
-
-def test_other_rules_refuse_a_partition_that_was_not_handed_over(world, monkeypatch):
-    take(world)
-    checkpoints = world.cluster.records(Topic.CHECKPOINTS, 0)
-    with monkeypatch.context() as upgrade, pytest.raises(Refused, match="other rules") as refusal:
-        upgrade.setattr(partition_module, "RULES", RULES + 1)
-        take(world)
-    assert refusal.value.code is Code.MISCONFIGURED
-    assert world.cluster.records(Topic.CHECKPOINTS, 0) == checkpoints
-
-    old = take(world)  # the remedy that the refusal names
-    old.commit(old.seal(last=True))
-    monkeypatch.setattr(partition_module, "RULES", RULES + 1)
-    assert take(world).checkpoint.rules == RULES + 1

@@ -52,25 +52,22 @@ def test_no_seed_breaks_a_guarantee():
     ("plant", "symptom"),
     [
         (bugs.no_fencing, "a gap or a repeat"),
-        (bugs.reading_uncommitted, ""),
+        (bugs.reading_uncommitted, "not at the log's last event|a gap or a repeat"),
         (bugs.receipts_dropped_at_a_restart, "different replies|the model gives"),
         (bugs.position_saved_apart_from_rows, "the projections and their rebuild differ"),
         (bugs.settlement_applied_twice, "wallet.*the model gives"),
         (bugs.ids_from_outside_the_log, "a replay"),
-        (bugs.early_answers_without_a_lease, ""),
-        (bugs.early_answers_after_reading_the_clock, ""),
         (bugs.snapshots_without_tombstones, "the live state and the fold"),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )
 def test_a_planted_bug_is_caught(monkeypatch, plant, symptom):
     plant(monkeypatch)
-    for seed in range(400):
+    for seed in range(100):
         try:
             with suppress(Refused):  # the product noticed and stopped, but a check must notice too
                 run(seed)
         except Violation as violation:
             if re.search(symptom, str(violation)):
-                print(seed, violation)
                 return
     pytest.fail("no seed caught it")

@@ -1,15 +1,14 @@
 """One seed's run: a storm of faults under load, a calm in which all must finish, the checks."""
 
-import logging
-from contextlib import closing, nullcontext
+from contextlib import nullcontext
 from functools import partial
 from hashlib import sha256
 from itertools import count
 from random import Random
-from unittest import mock
 
 from headrace_log.topics import Topic
 from headrace_schemas import codec
+from headrace_schemas.errors import Refused
 from headrace_streams.deciders import all_deciders
 from tests.simulation import checks, nemesis
 from tests.simulation.callers import Callers
@@ -55,14 +54,20 @@ class World:
         self._read = [0] * self.cluster.log.partitions
         self._scripts = 0
 
-    def run(self, domains, storm_seconds):
-        quiet = mock.patch.object(logging.getLogger("headrace.processor"), "disabled", True)
-        with quiet, connected_to(self.cluster), runtime_sizes(self.random), without_sql():
+    def run(self, domains, storm_seconds, severity=1):
+        """With a `severity` of 0 nothing goes wrong, so callers get the most done."""
+        with connected_to(self.cluster), runtime_sizes(self.random), without_sql():
             needed = [other for domain in domains for other in domain.needs]
             self.domains = [domain(self) for domain in dict.fromkeys((*ALWAYS, *needed, *domains))]
-            with closing(self.scheduler):
-                self._storm(storm_seconds)
+            try:
+                self._storm(storm_seconds, severity)
                 self._calm()
+            except Refused:  # a role stopped, and damage to the log would be the reason
+                self._read_events()
+                checks.events_are_numbered(self)
+                raise
+            finally:
+                self.scheduler.close()
             self._check()
 
     def script(self, step, pause):
@@ -92,12 +97,13 @@ class World:
         replies = [call.replies for call in self.callers.calls.values()]
         return sha256(repr((logs, replies)).encode()).hexdigest()
 
-    def _storm(self, seconds):
-        self.faults.begin()
+    def _storm(self, seconds, severity):
+        self.faults.begin(severity)
         self.group = Group(self, self.random.choice((2, 3)))
         for name in ("projector-0", "projector-1"):
             self.scheduler.spawn(partial(keep_projecting, self, name))
-        self.scheduler.spawn(partial(nemesis.torment, self))
+        if severity:
+            self.scheduler.spawn(partial(nemesis.torment, self))
         for domain in self.domains:
             domain.start()
         self.scheduler.run(seconds)
@@ -116,7 +122,7 @@ class World:
             require(self.scheduler.now < deadline, f"long after the last fault, {found}")
             self.scheduler.run(step := min(1.2 * step, 20))
 
-    def _unfinished(self):
+    def _read_events(self):
         for partition, events in enumerate(self.events):
             log = self.cluster.logs[Topic.EVENTS, partition]
             records, self._read[partition] = log.read(self._read[partition])
@@ -125,6 +131,9 @@ class World:
                 self.faults.note("event", event)
                 for domain in self.domains:
                     domain.observe(event)
+
+    def _unfinished(self):
+        self._read_events()
         if self._scripts:
             return "a caller has no reply"
         return next(filter(None, (domain.unfinished() for domain in self.domains)), None)

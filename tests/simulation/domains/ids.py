@@ -22,7 +22,10 @@ class Ids(Domain):
         key = sequence_key("acme", "shop", "order", datacenter)
         reply = self.ask(key, GrantIdRange("holder", self.random.randint(1, 1000)))
         if not refused(reply) and self.random.random() < 0.2:
-            self.ask(key, AdvanceSequence(reply.body.next_id + self.random.randint(0, 1000)))
+            leap = self.random.choice(
+                (0, 500, 500, 85 * 10**10 * (reply.body.next_id % 10**12 < 10**9))
+            )
+            self.ask(key, AdvanceSequence(reply.body.next_id + leap))
 
     def _hold_worker_id(self):
         draw, key = self.random.choice, workers_key(0)

@@ -4,6 +4,7 @@ from collections import Counter
 
 from headrace_schemas.processes import commands as c
 from headrace_schemas.workflows import messages as m
+from headrace_schemas.workflows.nouns import Language
 from tests.simulation.callers import refused
 from tests.simulation.domains.base import Domain
 from tests.simulation.domains.settings import KINDS
@@ -60,7 +61,10 @@ class Processes(Domain):
             else:
                 nodes.append(m.NodeSpec(id, draw(KINDS), **terms))
             links += [m.Link(f"n{above}", id) for above in range(place) if draw(range(3)) == 0]
-        if not refused(self.ask(_CATALOG, m.PublishWorkflow(name, "", nodes, links, [], []))):
+        code = [m.CodeSpec("code", Language.PYTHON, f"result = {draw(range(2))}")]
+        triggers = [m.TriggerSpec(name, f"{name}/{draw(range(2))}")][: draw(range(2))]
+        command = m.PublishWorkflow(name, "", nodes, links, code, triggers)
+        if not refused(self.ask(_CATALOG, command)):
             self._published.add(name)
 
     def observe(self, event):
@@ -96,7 +100,8 @@ def _check_catalog(history):
     definitions, versions = {}, Counter()
     for entry in history.entries(m.CATALOG):
         if isinstance(command := entry.command, m.PublishWorkflow):
-            if created := command != definitions.get((command.name, versions[command.name])):
+            last = definitions.get((command.name, versions[command.name]))
+            if created := not last or (command.nodes, command.links) != (last.nodes, last.links):
                 versions[command.name] += 1
                 definitions[command.name, versions[command.name]] = command
             entry.expect((versions[command.name], created))

@@ -50,9 +50,7 @@ class Tasks(Domain):
 
     def _result(self, kind, token):
         storming = self.world.faults.storming
-        end = self.random.choices(list(w.AttemptEnd), (10, 2, 1, 1) if storming else (1, 0, 0, 0))[
-            0
-        ]
+        end = self.random.choices(list(w.AttemptEnd), (8, 3, 2, 1) if storming else (1, 0, 0, 0))[0]
         if end is not w.AttemptEnd.COMPLETED:
             return w.AttemptResult(token, end, error="it broke")
         if kind != WEBHOOK_TASKS:

@@ -1,0 +1,131 @@
+"""When an answer may precede its commit. Seeds seldom line up the faults that these need."""
+
+from random import Random
+
+import pytest
+
+from headrace_log.topics import Topic
+from headrace_schemas import codec, protocol
+from headrace_schemas.blocks.commands import PutBlock
+from headrace_schemas.errors import Code, Refused
+from headrace_schemas.keys import Key
+from headrace_schemas.leases import AcquireLease
+from headrace_streams.deciders import RULES
+from headrace_streams.runtime import partition as partition_module
+from headrace_streams.runtime.journal import JournalFailure, KafkaJournal
+from headrace_streams.runtime.outbox import KafkaOutbox
+from headrace_streams.runtime.partition import Partition
+from tests.simulation.disk import MemoryStore
+from tests.simulation.domains.blocks import POISON
+from tests.simulation.faults import Faults
+from tests.simulation.kafka import CONFIG, Cluster
+from tests.simulation.librdkafka import connected_to
+from tests.simulation.processors import Host
+from tests.simulation.scheduler import Scheduler
+from tests.simulation.world import deciders
+
+
+class Stage:
+    """One partition, with no faults but those that a test arranges."""
+
+    def __init__(self):
+        self.scheduler = Scheduler()
+        self.faults = Faults(self.scheduler, Random(0))
+        self.cluster = Cluster(self.scheduler, self.faults, 1)
+        self.answers = []
+        self.cluster.on_reply = lambda value: self.answers.extend(codec.decode(value).answers)
+
+    def take(self, host="first"):
+        log = self.cluster.log
+        parts = KafkaJournal(CONFIG, log, 0), MemoryStore(self.faults), deciders()
+        return Partition(*parts, KafkaOutbox(CONFIG, log), Host(self, host))
+
+    def append(self, command, id="block"):
+        key = Key("acme", command.KIND, id).encode()
+        headers = [(protocol.ID_HEADER, id), (protocol.REPLY_HEADER, "0:caller")]
+        self.cluster.append(Topic.COMMANDS, 0, key, codec.encode_command(command), headers)
+        return self.cluster.records(Topic.COMMANDS, 0)[-1]
+
+
+@pytest.fixture
+def stage():
+    with connected_to((stage := Stage()).cluster):
+        yield stage
+
+
+def commit(partition, batch):
+    partition.commit(batch)
+    partition.finish(batch)
+
+
+def test_the_next_owner_keeps_an_early_answer_even_if_its_clock_is_behind(stage):
+    first = stage.take()
+    first.take(record := stage.append(PutBlock(1)))
+    first.answer_early()
+    (answer,) = stage.answers
+    assert stage.cluster.records(Topic.EVENTS, 0) == []
+
+    stage.faults.skew("second", -400_000)
+    second = stage.take("second")
+    assert not second.take(record)
+    stage.scheduler.sleep(100)
+    assert second.take(record)
+    commit(second, second.seal())
+    assert [event.value for event in stage.cluster.records(Topic.EVENTS, 0)] == [answer.message]
+
+
+def test_a_fenced_owner_is_silent_about_commands_that_its_successor_did_not_inherit(stage):
+    first = stage.take()
+    stage.take("second")
+    first.take(stage.append(PutBlock(1)))
+    first.answer_early()
+    with pytest.raises(JournalFailure):
+        first.commit(first.seal())
+    assert stage.answers == []
+
+
+@pytest.mark.parametrize("being_committed", [False, True])
+@pytest.mark.parametrize("cause", ["wait", "cap", "exception"])
+def test_no_answer_precedes_the_commit_of_input_from_outside_the_log(stage, cause, being_committed):
+    owner = stage.take()
+    stage.faults.skew("first", -400_000 if cause == "cap" else 0)
+    command = AcquireLease("holder") if cause == "wait" else PutBlock(0)
+    owner.take(stage.append(command, POISON if cause == "exception" else "earlier"))
+    stage.faults.skew("first", 0)
+    batch = owner.seal() if being_committed else None
+    owner.take(stage.append(PutBlock(1)))
+    owner.answer_early()
+    assert stage.answers == []
+    commit(owner, batch or owner.seal())
+    owner.answer_early()
+    assert len(stage.answers) == 2
+
+
+def test_other_rules_refuse_a_partition_that_was_not_handed_over(stage, monkeypatch):
+    stage.take()
+    checkpoints = stage.cluster.records(Topic.CHECKPOINTS, 0)
+    with monkeypatch.context() as upgrade, pytest.raises(Refused, match="other rules") as refusal:
+        upgrade.setattr(partition_module, "RULES", RULES + 1)
+        stage.take()
+    assert refusal.value.code is Code.MISCONFIGURED
+    assert stage.cluster.records(Topic.CHECKPOINTS, 0) == checkpoints
+
+    old = stage.take()  # the remedy that the refusal names
+    commit(old, old.seal(last=True))
+    monkeypatch.setattr(partition_module, "RULES", RULES + 1)
+    assert stage.take().checkpoint.rules == RULES + 1
+
+
+def test_an_owner_fenced_amid_its_recovery_does_not_report_damage(stage, monkeypatch):
+    recover = partition_module.recover
+
+    def overtaken(*arguments):
+        monkeypatch.undo()
+        second = stage.take("second")
+        second.take(stage.append(PutBlock(1)))
+        commit(second, second.seal())
+        return recover(*arguments)
+
+    monkeypatch.setattr(partition_module, "recover", overtaken)
+    with pytest.raises(JournalFailure):
+        stage.take()
