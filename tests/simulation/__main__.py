@@ -34,7 +34,7 @@ def main():
             counts += world.faults.counts
             if options.digests:
                 print(seed, world.digest())
-        if done % 500 == 0:
+        if done % 100 == 0:
             print(f"{done:,} seeds, {len(failed)} failed", file=sys.stderr, flush=True)
     if options.counts:
         for name, count in sorted(counts.items()):

@@ -9,7 +9,6 @@ from headrace_projections.feed import Feed
 from headrace_streams.deciders.base import Decision
 from headrace_streams.deciders.wallets import decider as wallets
 from headrace_streams.runtime import receipts
-from headrace_streams.runtime.partition import Partition
 
 
 def no_fencing(monkeypatch):
@@ -63,10 +62,12 @@ def ids_from_outside_the_log(monkeypatch):
     monkeypatch.setattr(Decision, "digest", lambda self, label: digest(self, f"{next(serial)}"))
 
 
-def snapshots_without_tombstones(monkeypatch):
-    records = Partition._records
+def state_that_no_event_holds(monkeypatch):
+    top_up = wallets._top_up
 
-    def only_values(self, batch):
-        return (record for record in records(self, batch) if record.value is not None)
+    def with_a_note(decision, old, command):
+        reply = top_up(decision, old, command)
+        decision.changes["last top-up"] = wallets.Grant(command.amount, reply.balance)
+        return reply
 
-    monkeypatch.setattr(Partition, "_records", only_values)
+    monkeypatch.setattr(wallets, "_top_up", with_a_note)

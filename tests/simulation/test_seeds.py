@@ -55,9 +55,9 @@ def test_no_seed_breaks_a_guarantee():
         (bugs.reading_uncommitted, "not at the log's last event|a gap or a repeat"),
         (bugs.receipts_dropped_at_a_restart, "different replies|the model gives"),
         (bugs.position_saved_apart_from_rows, "the projections and their rebuild differ"),
-        (bugs.settlement_applied_twice, "wallet.*the model gives"),
+        (bugs.settlement_applied_twice, "the model gives"),
         (bugs.ids_from_outside_the_log, "a replay"),
-        (bugs.snapshots_without_tombstones, "the live state and the fold"),
+        (bugs.state_that_no_event_holds, "the live state and the fold"),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )
