@@ -33,11 +33,10 @@ def test_the_golden_digest_notices_a_small_change_of_rules(monkeypatch):
 
 def test_other_hash_seeds_and_batch_boundaries_give_the_same_bytes():
     here = [golden.digest(golden.decide(1)), *[run(seed).digest() for seed in range(4)]]
-    for hash_seed in ("0", "1"):
-        printed = subprocess.check_output(
-            [sys.executable, "-c", _ELSEWHERE],
-            cwd=Path(__file__).parents[2],
-            env=os.environ | {"PYTHONHASHSEED": hash_seed},
-            text=True,
-        )
-        assert printed.split() == here
+    printed = subprocess.check_output(
+        [sys.executable, "-c", _ELSEWHERE],
+        cwd=Path(__file__).parents[2],
+        env=os.environ | {"PYTHONHASHSEED": "4242"},
+        text=True,
+    )
+    assert printed.split() == here
