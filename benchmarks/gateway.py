@@ -33,7 +33,11 @@ end
 
 class Load:
     def __init__(self, bench: Bench, key: str) -> None:
-        self._script, self._key, self._seconds = bench.directory / "wrk.lua", key, bench.size(8)
+        self._script, self._key, self._seconds = (
+            bench.directory / "wrk.lua",
+            key,
+            max(bench.size(8), 3),
+        )
 
     def send(self, url: str, body: Any, connections: int, method: str = "POST") -> dict[str, float]:
         self._script.write_text(_SCRIPT.format(method=method, body=json.dumps(body), key=self._key))
@@ -129,11 +133,12 @@ def _idle(bench: Bench, gateway: Gateway, key: str, count: int) -> None:
 
 def _overload(bench: Bench, gateway: Gateway, load: Load) -> None:
     sizes, url = [], f"{gateway.url}/api/v1/blocks/hot"
+    writers = 200 + bench.size(800)
     for _ in range(4):
-        run = load.send(url, {"data": "x" * 2000}, 1000, "PUT")
+        run = load.send(url, {"data": "x" * 2000}, writers, "PUT")
         assert run["refused"] and not run["broken"], run
         sizes.append(resident_mb(gateway.role.process.pid))
-    print("\n1,000 writers against room for 100")
+    print(f"\n{writers:,} writers against room for 100")
     bench.figure("share refused", run["refused"] / run["requests"])
     bench.figure("memory after four rounds over that after one", sizes[-1] / sizes[0], at_most=1.1)
 

@@ -1,14 +1,23 @@
 """What a gateway needs beyond the public operations."""
 
+from functools import lru_cache
+from itertools import chain
+
 from headrace_client.client import AsyncClient
 from headrace_client.feed import Feed, Render
+from headrace_client.ids import IdSequence
 from headrace_client.operations import Async, Domain, operation
 from headrace_client.pressure import Gauge, open_tasks
 from headrace_client.signing import derive
 from headrace_client.steps import Steps
 from headrace_log.topics import describe_log, unreachable
 from headrace_schemas.api_keys import GetApiKey, NoteApiKeyUse, StoredKey, entity
+from headrace_schemas.documents import dump
 from headrace_schemas.errors import HeadraceError, Unavailable
+from headrace_schemas.ids.nouns import Algorithm
+
+_SEQUENCES = 1024
+_INTEGERS = Algorithm.SEGMENT, Algorithm.SNOWFLAKE
 
 
 class Serving(Domain[Async]):
@@ -16,6 +25,8 @@ class Serving(Domain[Async]):
         super().__init__(client._context)
         self._session = client._context.session
         self.prefix = self._session.config.prefix
+        self._client = client
+        self._sequence = lru_cache(_SEQUENCES)(self._open_sequence)
 
     def outage(self) -> Unavailable | None:
         """Set while the connection knows that no broker is left."""
@@ -28,6 +39,20 @@ class Serving(Domain[Async]):
 
     def sign(self, purpose: str, *parts: str) -> str:
         return derive(self._session, purpose, *parts)
+
+    @operation
+    def generate(
+        self, name: tuple[str, str, str], algorithm: Algorithm, count: int, allow_uuid: bool
+    ) -> Steps[bytes]:
+        """`GeneratedIds` as JSON, for a workspace, group and tag, with falling back on."""
+        sequence = self._sequence(*name, algorithm)
+        if algorithm in _INTEGERS:
+            algorithm, ranges = yield from sequence._draw(count, allow_uuid)
+            if ranges:
+                # Quoting the encoder's integers is several times faster than a string for each.
+                values = dump([*chain.from_iterable(ranges)])[1:-1].replace(b",", b'","')
+                return b'{"ids":["%s"],"algorithm":%s}' % (values, dump(algorithm))
+        return dump((yield from self._sequence(*name, algorithm)._generate(count, allow_uuid)))
 
     @operation
     def backlog(self) -> Steps[int | None]:
@@ -52,3 +77,9 @@ class Serving(Domain[Async]):
         command = NoteApiKeyUse() if note_use else GetApiKey()
         key: StoredKey = (yield self._send(entity(id), command)).key
         return key
+
+    def _open_sequence(
+        self, workspace: str, group: str, biz_tag: str, algorithm: Algorithm
+    ) -> IdSequence[Async]:
+        ids = self._client.using(workspace=workspace).ids
+        return ids.sequence(group, biz_tag, algorithm=algorithm, fallback=True)

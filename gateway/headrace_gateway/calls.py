@@ -70,8 +70,7 @@ class Call(Request[Any, Any, Any]):
 
     async def body(self) -> bytes:
         if not hasattr(self, "_read"):
-            limit, seconds = self.route_handler.opt["policy"].body_bytes, self.gate.settings
-            self._read = await read_body(self.receive, limit, seconds.request_seconds)
+            self._read = await read_body(self.receive, self.route_handler.opt["policy"].body_bytes)
             field = self.route_handler.parsed_data_field
             if not self._read and field and not field.has_default:
                 raise invalid("the request needs a JSON body")

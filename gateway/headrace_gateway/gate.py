@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import lru_cache
 from urllib.parse import unquote
 
 from cachetools import LRUCache
@@ -37,7 +36,6 @@ class Gate:
         self.shedder = Shedder(self.serving)
         self.streams = Streams(self.serving, self.callers, settings)
         self.audit = AuditLog(settings.audit_log)
-        self.view = lru_cache(4096)(self._view)
         self.triggers: LRUCache[tuple[str, str], Trigger] = LRUCache(10_000)
         self._rates = Rates(settings, self.serving.prefix)
         self._in_flight = self._body_bytes = 0
@@ -105,9 +103,6 @@ class Gate:
         self._in_flight -= visit.held_slot
         self._body_bytes -= visit.held_bytes
         visit.held_slot, visit.held_bytes = False, 0
-
-    def _view(self, workspace: str) -> AsyncClient:
-        return self.hr.using(workspace=workspace)
 
 
 def _lane(policy: Policy) -> str:

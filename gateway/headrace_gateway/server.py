@@ -12,16 +12,15 @@ from contextlib import contextmanager, suppress
 
 import uvicorn
 import uvloop
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from headrace_client.client import AsyncClient
 from headrace_gateway.app import build
+from headrace_gateway.connections import BoundedProtocol
 from headrace_gateway.gate import Gate
 from headrace_gateway.settings import GatewaySettings, listed
 from headrace_schemas.errors import Code, Refused
 
 DEFAULT_PORTS = range(8080, 8180)
-HEAD_BYTES = 64 * 1024
 _BACKLOG = 4096
 _UNREAD_MS = 60_000
 
@@ -63,7 +62,7 @@ class Gateway:
         config = uvicorn.Config(
             build(self._gate),
             interface="asgi3",
-            http=_Protocol,
+            http=BoundedProtocol,
             ws="none",
             lifespan="off",
             log_config=None,
@@ -85,27 +84,6 @@ class Gateway:
         if config.ssl:
             config.ssl.minimum_version = ssl.TLSVersion.TLSv1_3
         return config
-
-
-class _Protocol(HttpToolsProtocol):
-    """uvicorn alone would keep a request's line and headers, however long."""
-
-    _head_bytes: int | None = None  # counted from the second read of an unfinished head
-
-    def data_received(self, data: bytes) -> None:
-        if self._head_bytes is not None:
-            self._head_bytes += len(data)
-        super().data_received(data)
-        if (self._head_bytes or 0) > HEAD_BYTES:
-            self.send_400_response(f"The request's line and headers pass {HEAD_BYTES:,} bytes.")
-
-    def on_message_begin(self) -> None:
-        self._head_bytes = 0
-        super().on_message_begin()
-
-    def on_headers_complete(self) -> None:
-        self._head_bytes = None
-        super().on_headers_complete()
 
 
 class _Server(uvicorn.Server):

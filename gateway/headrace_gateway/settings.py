@@ -35,7 +35,7 @@ class GatewaySettings(Struct, frozen=True, kw_only=True):
     )
     max_in_flight: Annotated[Count, Meta(description="Requests that one gateway holds")] = 2000
     max_streams: Annotated[Count, Meta(description="Event streams that one gateway holds")] = 10_000
-    request_seconds: Annotated[Span, Meta(description="Wait for a body, or for a decision")] = 15
+    request_seconds: Annotated[Span, Meta(description="Wait for a processor to decide")] = 15
     stall_seconds: Annotated[Span, Meta(description="Wait for a stream's reader to read")] = 15
 
     def __repr__(self) -> str:

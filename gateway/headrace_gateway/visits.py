@@ -1,6 +1,5 @@
 """What is known of one request, below the framework."""
 
-import asyncio
 import codecs
 import os
 import re
@@ -54,21 +53,16 @@ class Visit:
         return size
 
 
-async def read_body(receive: Any, limit: int, seconds: float) -> bytes:
+async def read_body(receive: Any, limit: int) -> bytes:
+    """The server closes a connection whose body is too slow, which ends this too."""
     chunks, size = [], 0
-    try:
-        async with asyncio.timeout(seconds):
-            while True:
-                message = await receive()
-                if message["type"] != "http.request":
-                    raise invalid("the connection closed before the body's end")
-                chunks.append(message["body"])
-                if (size := size + len(chunks[-1])) > limit:
-                    raise exceeded("the request's body", size, limit, "bytes")
-                if not message.get("more_body"):
-                    return b"".join(chunks)
-    except TimeoutError:
-        raise invalid(f"the body did not arrive in {seconds:g} s") from None
+    while (message := await receive())["type"] == "http.request":
+        chunks.append(message["body"])
+        if (size := size + len(chunks[-1])) > limit:
+            raise exceeded("the request's body", size, limit, "bytes")
+        if not message.get("more_body"):
+            return b"".join(chunks)
+    raise invalid("the connection closed before the body's end")
 
 
 def parse(body: bytes, shape: type[T], what: str = "the body") -> T:

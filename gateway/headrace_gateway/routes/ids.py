@@ -1,8 +1,9 @@
 """Identifiers."""
 
+from collections.abc import Awaitable
 from typing import Annotated, Any
 
-from litestar import Router, get, post
+from litestar import Response, Router, get, post
 from msgspec import Meta
 
 from headrace_client.ids.sequence import MAX_GENERATE
@@ -10,7 +11,6 @@ from headrace_gateway.calls import Body, Call, Cursor, Fresh, Limit, enter_works
 from headrace_gateway.gate import Gate
 from headrace_gateway.policy import OPERATOR, READ, WRITE
 from headrace_gateway.visits import Visit, parse, read_body
-from headrace_schemas import documents
 from headrace_schemas.errors import invalid
 from headrace_schemas.ids.nouns import Algorithm, GeneratedIds, SequenceUsage, WorkerId
 from headrace_schemas.pages import Page
@@ -30,35 +30,28 @@ class IdRequest(Body, frozen=True, kw_only=True):
     allow_uuid: bool = False
 
 
-@post(GENERATE, policy=_POLICY, status_code=200, idempotent=False)
-async def generate_ids(request: Call, data: IdRequest) -> GeneratedIds:
+@post(GENERATE, policy=_POLICY, status_code=200, idempotent=False, replies={200: GeneratedIds})
+async def generate_ids(request: Call, data: IdRequest) -> Response[bytes]:
     """Identifiers as strings, each issued once.
 
     Where segments fail, Snowflakes stand in; with `allow_uuid`, UUIDv7s stand in for those.
     """
-    return await _generate(request.gate, request.caller.workspace, data)
+    body = await _generate(request.gate, request.caller.workspace, data)
+    return Response(body, media_type="application/json")
 
 
 async def shortcut(gate: Gate, visit: Visit, receive: Any) -> bytes:
     await gate.admit(visit, _POLICY, visit.headers.get(b"x-api-key"))
-    data = parse(
-        await read_body(receive, _POLICY.body_bytes, gate.settings.request_seconds), IdRequest
-    )
-    return documents.dump(await _generate(gate, enter_workspace(visit, data).workspace, data))
+    data = parse(await read_body(receive, _POLICY.body_bytes), IdRequest)
+    return await _generate(gate, enter_workspace(visit, data).workspace, data)
 
 
-async def _generate(gate: Gate, workspace: str, data: IdRequest) -> GeneratedIds:
+def _generate(gate: Gate, workspace: str, data: IdRequest) -> Awaitable[bytes]:
     tag = data.name if data.biz_tag is None else data.biz_tag
     if tag is None or data.name not in (None, tag):
         raise invalid("name the sequence with `group` and one `biz_tag`")
-    return await gate.view(workspace).ids.generate(
-        data.group,
-        tag,
-        count=data.count,
-        algorithm=data.algorithm,
-        fallback=True,
-        allow_uuid=data.allow_uuid,
-    )
+    name = workspace, data.group, tag
+    return gate.serving.generate(name, data.algorithm, data.count, data.allow_uuid)
 
 
 @get("/sequences", policy=READ)

@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from uuid import UUID
 
 from tests.support.gateway import ok, refusal
 from tests.support.waiting import wait_until
@@ -93,6 +94,8 @@ def test_identifiers_are_strings_and_never_repeat(api, other_gateway, key):
     flake = ok(api.post("/generate", json={"group": "g", "name": "t", "algorithm": "snowflake"}))
     assert flake["algorithm"] == "snowflake"
     assert int(flake["ids"][0]) > 2**53
+    uuids = ok(api.post("/generate", json=ask | {"algorithm": "uuid_v4", "count": 2}))["ids"]
+    assert [UUID(id).version for id in uuids] == [4, 4]
     too_many = api.post("/generate", json=ask | {"count": 100_001})
     assert too_many.json()["error"]["ref"] == "IDGEN-COMMON-0001"
     assert "order" in [one["biz_tag"] for one in ok(api.get("/sequences"))["items"]]

@@ -1,0 +1,46 @@
+"""Bounds on a request that is still arriving. uvicorn would wait for ever, and keep it all."""
+
+import asyncio
+
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+HEAD_BYTES = 64 * 1024
+ARRIVAL_SECONDS = 30.0
+
+
+class BoundedProtocol(HttpToolsProtocol):
+    """Most requests come in one read, and then cost no timer."""
+
+    _head_bytes: int | None = None  # counted from the second read of an unfinished head
+    _arriving = False
+    _too_late: asyncio.TimerHandle | None = None
+
+    def data_received(self, data: bytes) -> None:
+        if self._head_bytes is not None:
+            self._head_bytes += len(data)
+        super().data_received(data)
+        if (self._head_bytes or 0) > HEAD_BYTES:
+            self.send_400_response(f"The request's line and headers pass {HEAD_BYTES:,} bytes.")
+        elif self._arriving and self._too_late is None:
+            self._too_late = self.loop.call_later(ARRIVAL_SECONDS, self.transport.close)
+
+    def on_message_begin(self) -> None:
+        self._head_bytes, self._arriving = 0, True
+        super().on_message_begin()
+
+    def on_headers_complete(self) -> None:
+        self._head_bytes = None
+        super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        self._stop_waiting()
+        super().on_message_complete()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._stop_waiting()
+        super().connection_lost(exc)
+
+    def _stop_waiting(self) -> None:
+        if self._too_late:
+            self._too_late.cancel()
+        self._arriving, self._too_late = False, None
