@@ -1,0 +1,149 @@
+"""A backup under load, restored onto another number of partitions."""
+
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import mkdtemp
+
+import pytest
+
+from headrace import Refused
+from headrace.operations.backups.backup import back_up
+from headrace.operations.backups.restore import restore
+from headrace.operations.verification.verify import verify
+from headrace_projections.domains import built_in
+from headrace_projections.replay import replay
+from tests.formats.kept import RELEASES, view_rows
+from tests.support import story
+from tests.support.receiver import Receiver
+from tests.support.waiting import wait_until
+
+
+@contextmanager
+def submitting(hr):
+    """Keeps follow-ups in flight: each batch goes from its wallet to its queue and back."""
+    stop = threading.Event()
+
+    def run():
+        while not stop.is_set():
+            hr.batches.submit([1], kind="noop")
+
+    with ThreadPoolExecutor(1) as pool:
+        work = pool.submit(run)
+        try:
+            yield
+        finally:
+            stop.set()
+        work.result()
+
+
+def with_follow_ups_in_flight(deployment, parent):
+    def attempt():
+        folder = Path(mkdtemp(dir=parent))
+        return back_up(deployment.config, folder).follow_ups and folder
+
+    return wait_until(attempt)
+
+
+def test_a_backup_under_load_restores_onto_other_partitions(new_deployment, tmp_path):
+    old, new = new_deployment(partitions=2), new_deployment(partitions=3, setup=False)
+    old.start("worker")
+    old.start_all()
+    with old.client(workspace="acme") as hr, Receiver().listen() as receiver:
+        story.tell(hr, receiver.url)
+        with story.under_load(hr) as before, submitting(hr):
+            hr.blocks.put("answered", {}, type="note")
+            folder = with_follow_ups_in_flight(old, tmp_path)
+            before.goes_on()  # identifiers and tokens that the backup knows nothing of
+            before.identifiers += hr.ids.sequence("load", "unknown").take(10)
+        hr.blocks.put("lost", {}, type="note")
+    for role in old.roles:
+        role.kill()
+    new.administer(f"DROP DATABASE {new.name}")
+    new.administer(f"CREATE DATABASE {new.name} TEMPLATE {old.name}")  # with the old log's tables
+
+    done = new.cli("restore", folder, "--json")
+    restored = json.loads(done.stdout)
+    assert restored["partitions"] == 3 and restored["follow_ups"] > 0
+    assert "move it again" in done.stderr
+    with pytest.raises(Refused, match="hold events"):
+        restore(new.config, folder)
+    processor = new.start("processor")
+    new.start("worker")
+    new.cli("replay")
+    new.start("projector").wait_for("projecting")
+    for partition in range(3):
+        processor.wait_for(f"partition {partition}: from")
+
+    with new.client(workspace="acme") as hr:
+        ids = {block.id for block in hr.blocks.list(type="note").items}
+        assert "answered" in ids and "lost" not in ids
+        assert hr.blocks.rollback("list", 2).data == {"items": [{"name": "x"}]}
+        assert "import" in [source.name for source in hr.admin.sources()]
+        assert hr.batches.submit(["waits"], kind="unserved", request_id="open").idempotent_replay
+
+        [task] = wait_until(lambda: hr.tasks.claim("unserved", worker_id="w", wait_seconds=5))
+        hr.tasks.complete(task.token, "done")
+        wait_until(lambda: hr.wallets.get().frozen == 0)
+        wallet = hr.wallets.get()
+        hr.batches.list()
+        [paid] = new.sql(
+            "SELECT sum(succeeded_count * cost_per_item) AS credits, "
+            "count(*) FILTER (WHERE kind = 'noop' AND status <> 'completed') AS unfinished "
+            "FROM headrace.batches"
+        )
+        assert paid == {"credits": wallet.spent, "unfinished": 0}
+        assert wallet.available + wallet.spent == wallet.granted
+
+        issued = [
+            *hr.ids.sequence("load", "segment").take(100),
+            *hr.ids.sequence("load", "unknown").take(100),
+            *hr.ids.sequence("load", "flake", algorithm="snowflake").take(100),
+        ]
+        assert set(issued).isdisjoint(before.identifiers)
+        assert min(issued[200:]) > max(before.identifiers)
+        assert hr.leases.acquire("load", wait_seconds=60).token > max(before.tokens)
+        assert hr.dead_letters.list().items == []
+    assert verify(new.config, built_in(), limit=10).differences == []
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
+def test_a_kept_backup_gives_the_kept_rows(new_deployment, release):
+    deployment = new_deployment(partitions=1, setup=False)
+    restore(deployment.config, release / "backup")
+    replay(deployment.config, built_in())
+    rows = view_rows(deployment)
+    for view, kept in json.loads((release / "rows.json").read_text()).items():
+        in_kept_columns = [{column: row[column] for column in kept[0]} for row in rows[view]]
+        assert in_kept_columns == kept, view
+
+
+def test_running_roles_wait_out_an_interrupted_restore_which_resumes(
+    new_deployment, monkeypatch, tmp_path
+):
+    def interrupt(stage, done, total):
+        if done > total / 2:
+            raise InterruptedError
+
+    deployment, backup = new_deployment(partitions=2), RELEASES[-1] / "backup"
+    processor, _ = deployment.start_all()
+    monkeypatch.setattr("headrace.operations.backups.restore._TRANSACTION_BYTES", 5000)
+    with pytest.raises(InterruptedError):
+        restore(deployment.config, backup, report=interrupt)
+
+    with deployment.client(workspace="acme", timeout_seconds=120) as hr, hr.pipeline() as pipe:
+        early = pipe.blocks.set("list", "sent", "during the restore")
+        processor.wait_for("restore is under way")
+        assert not early.done()
+        restored = restore(deployment.config, backup)
+        assert early.result().version == 4
+        assert hr.wallets.get().granted == 1_000_000
+    findings = verify(deployment.config, built_in(), limit=10)
+    assert findings.differences == [] and findings.events > restored.events
+
+    assert processor.stop() == 0
+    stopped = json.loads(deployment.cli("backup", tmp_path / "stopped", "--json").stdout)
+    assert stopped["events"] >= findings.events and stopped["unclean"] == []
+    assert "exists already" in deployment.cli("backup", tmp_path, check=False).stderr
