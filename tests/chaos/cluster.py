@@ -21,6 +21,10 @@ from tests.support.servers import Servers
 
 ROLES = ("processor", "projector", "gateway", "worker")
 PARTITIONS = 4
+_BROKER = {
+    "log.flush.interval.messages": 2**63 - 1,  # as in production, durability comes from replicas
+    "request.timeout.ms": 5000,  # a transaction's end waits this long for a broker that is gone
+}
 _ROOT = Path(__file__).parents[2]
 
 
@@ -121,9 +125,7 @@ class Cluster:
         hosts = {number: self.network.add_host() for number in (1, 2, 3)}
         ports = {number: free_port() for number in hosts}
         shared = {"voters": {n: f"{hosts[n].address}:{ports[n]}" for n in hosts}}
-        shared |= {"cluster_id": new_cluster_id(), "heap_mb": 384}
-        # As in production, durability comes from the replicas.
-        shared["properties"] = {"log.flush.interval.messages": 2**63 - 1}
+        shared |= {"cluster_id": new_cluster_id(), "heap_mb": 384, "properties": _BROKER}
         for n, host in hosts.items():
             own = {"host": host.address, "prefix": host.prefix, "controller_port": ports[n]}
             broker = Broker(self.directory / f"broker-{n}", node_id=n, **own, **shared)
