@@ -40,7 +40,9 @@ def writes_once(history):
                 yield f"{op} {name} was applied {counts[name]} times"
             if "ok" in outcomes and not counts[name]:
                 yield f"{op} {name} was answered, and is lost"
-            if counts[name] and not outcomes & {"ok", "unknown"}:
+            # A late acquire leaves no receipt, so a copy under the caller's key may yet be granted.
+            late = op == "acquire" and "unavailable" in outcomes
+            if counts[name] and not (late or outcomes & {"ok", "unknown"}):
                 yield f"{op} {name} took effect, but its caller was told that it had not"
             answers = [(c.outcome, c.reply) for c in calls if c.outcome in ("ok", "refused")]
             if any(answer != answers[0] for answer in answers):

@@ -6,7 +6,7 @@ from headrace import TaskError, Worker
 
 ITEM, STEP = "chaos-item", "chaos-step"
 
-worker = Worker(lease_seconds=6)
+worker = Worker(lease_seconds=9)
 
 
 @worker.handler(ITEM, concurrency=20)

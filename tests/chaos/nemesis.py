@@ -77,7 +77,7 @@ class Nemesis:
         The elders, the first copy of each role, must live long for their growth to show.
         """
         rng, faults = self._rng, [self._draw()]
-        if self._left and self._left[-1].kind != faults[0].kind and rng.random() < 0.6:
+        if self._left and self._left[-1].kind != faults[0].kind and rng.random() < 0.7:
             faults.append(self._draw())
         plans = []
         for fault in faults:

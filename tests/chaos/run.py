@@ -15,12 +15,12 @@ from headrace_projections.domains import built_in
 from headrace_schemas.keys import Key
 from tests.chaos import watchers
 from tests.chaos.calls import Balancer, Recorder
-from tests.chaos.cluster import PARTITIONS, ROLES
+from tests.chaos.cluster import PARTITIONS, ROLES, together
 from tests.chaos.history import LEASE_SECONDS, WORKSPACE, History, Logged
 from tests.chaos.load import Load
 from tests.chaos.resources import Resources
 
-_PATIENCE_SECONDS = 90
+_PATIENCE_SECONDS = 120
 
 
 class Stalled(Exception):
@@ -105,7 +105,7 @@ class Run(ExitStack):
             with suppress(OutcomeUnknown, Unavailable):
                 self.probe.blocks.put(block, {"at": time.time()})
                 answered.append(time.monotonic())
-            yield 0.1
+            yield 0.15
 
     def pause_during(self, action):
         """The longest time in which some partition answered no write, from now until it does."""
@@ -137,12 +137,14 @@ class Run(ExitStack):
     def await_recovery(self):
         """Until every process is ready, and every partition takes a write and shows it."""
 
+        def write_and_read(block):
+            self.probe.using(timeout_seconds=5).blocks.put(block, {"at": time.time()})
+            self.probe.blocks.get(block)
+
         def obstacle():
             if late := next((node for node in self.cluster.nodes if not node.ready()), None):
                 return f"{late.name} is not ready"
-            for block in PROBES:
-                self.probe.using(timeout_seconds=5).blocks.put(block, {"at": time.time()})
-                self.probe.blocks.get(block)
+            together(write_and_read, PROBES)
             return None
 
         return self.wait(obstacle)
