@@ -5,7 +5,7 @@ from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
-from headrace_client.steps import Send, Step, Steps, run
+from headrace_client.steps import Send, Step, Steps, refuse_in_callback, run
 from headrace_schemas.errors import invalid
 
 
@@ -43,6 +43,7 @@ class Window:
         self._failures: list[_Outcome] = []
 
     def drive(self, steps: Steps[Any]) -> Future[Any]:
+        refuse_in_callback()
         outcome = _Outcome()
         with self._changed:
             while self._flying >= self._size:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from headrace_client.session import Session
 from headrace_producers.sender import Done
+from headrace_schemas.errors import invalid
 from headrace_schemas.keys import Key
 from headrace_schemas.messages import Command
 
@@ -104,7 +105,13 @@ Steps = Generator[Step, Any, R]
 """An operation: it yields steps, is sent each one's result or thrown its error, and returns."""
 
 
+def refuse_in_callback() -> None:
+    if threading.current_thread().name == "headrace-replies":  # it would wait for itself
+        raise invalid("a future's done-callback may not use the client: hand over to a thread")
+
+
 def run(steps: Steps[R], yielded: Step | None = None) -> R:
+    refuse_in_callback()
     try:
         step = yielded or next(steps)
         while True:

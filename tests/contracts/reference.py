@@ -116,7 +116,8 @@ def _views():
     return (
         "# SQL views\n\nThese are in the schema `headrace`. Later releases only append columns. "
         "`projection_status` has a row for\neach projection and partition, with the last event's "
-        "`number` and `event_time`, and any `error`.\nSee [query projections](../projections.md).\n\n"
+        "`number` and `event_time`, and any `error`.\n"
+        "See [query projections](../projections.md).\n\n"
         + _table(("View", "Projection", "Columns"), rows)
     )
 

@@ -1,6 +1,7 @@
 import asyncio
 import inspect
 import multiprocessing
+import queue
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -137,3 +138,20 @@ def test_help_shows_an_operations_signature_and_promise(hr):
     assert "version" in signature.parameters
     assert signature.return_annotation.__name__ == "Block"
     assert inspect.getdoc(hr.blocks.put) == inspect.getdoc(Blocks.put) != inspect.getdoc(Blocks)
+
+
+def test_a_done_callback_that_uses_the_client_is_refused_rather_than_hung(hr):
+    hr.leases.acquire("held", holder="a")
+    outcomes = queue.SimpleQueue()
+
+    def callback(_):
+        try:
+            outcomes.put(hr.blocks.put("b", 1))
+        except Refused as refusal:
+            outcomes.put(refusal)
+
+    with hr.pipeline() as pipe:
+        waiting = pipe.leases.acquire("held", holder="b", wait_seconds=1)
+        waiting.add_done_callback(callback)
+        assert waiting.exception().code == Code.LEASE_HELD
+    assert "done-callback" in outcomes.get(timeout=60).message

@@ -21,7 +21,11 @@ class Endpoint:
         secret = environment.load(WorkerConfig, internal_secret=secret).internal_secret
         if not (secret and secret.isascii() and secret.isprintable() and secret == secret.strip()):
             raise invalid("an HTTP handler needs a secret in ASCII: set HEADRACE_INTERNAL_SECRET")
-        self._headers = {"Content-Type": "application/json", "X-Internal-Secret": secret}
+        self._headers = {
+            "Content-Type": "application/json",
+            "Accept-Encoding": "identity",
+            "X-Internal-Secret": secret,
+        }
 
     @cached_property
     def _http(self) -> httpx.AsyncClient:

@@ -39,6 +39,10 @@ async def successful_body(response: httpx.Response) -> bytes:
 
 
 async def _read(response: httpx.Response, limit: int) -> bytes:
+    if response.headers.get("Content-Encoding", "identity").lower() != "identity":
+        # Not asked for, and a few bytes of it could inflate to gigabytes.
+        message = f"the endpoint answered {response.status_code} with a compressed body"
+        raise TaskError(message, retryable=response.is_server_error)
     body = bytearray()
     async for chunk in response.aiter_bytes():
         body += chunk

@@ -6,7 +6,7 @@ capacity, and each list of results carries another.
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -16,7 +16,7 @@ from prometheus_client import Counter
 
 from headrace_client.operations import Async
 from headrace_client.tasks import Queues, granted_tasks
-from headrace_schemas.errors import Code, HeadraceError, OutcomeUnknown, Refused
+from headrace_schemas.errors import Code, HeadraceError, OutcomeUnknown, Refused, Unavailable
 from headrace_schemas.tasks.nouns import Task
 from headrace_schemas.tasks.queues import QueueCommand, in_lists
 from headrace_schemas.tasks.workers import (
@@ -63,12 +63,20 @@ class Service:
         self._stopping = self.ready = False
 
     async def serve(self, stop: asyncio.Event, shutdown_seconds: float) -> None:
+        loops: set[asyncio.Task[Any]] = set()
+
+        def start(work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+            loops.add(task := group.create_task(work))
+            task.add_done_callback(loops.discard)
+            return task
+
         async with asyncio.TaskGroup() as group:
-            claiming = group.create_task(self._keep_claiming())
-            loops = [claiming, *map(group.create_task, (self._report(), self._heartbeat()))]
+            claiming = start(self._keep_claiming())
+            start(self._report())
+            start(self._heartbeat(start))
             await stop.wait()
             self._stopping = True
-            loops.append(group.create_task(self._ask(StopClaiming(self._claim.worker_id))))
+            start(self._ask(StopClaiming(self._claim.worker_id)))
             await self._wait_for(lambda: not self._running, shutdown_seconds)
             for token in list(self._running):
                 self._end(Ended(AttemptResult(token, AttemptEnd.HANDED_BACK)))
@@ -122,7 +130,8 @@ class Service:
         self._start(reply)
         self._changed.set()
 
-    async def _heartbeat(self) -> None:
+    async def _heartbeat(self, start: Callable[[Coroutine[Any, Any, None]], object]) -> None:
+        """Never waits for an answer: in a backlog, the log must go on filling with renewals."""
         while True:
             await asyncio.sleep(self._claim.lease_seconds / 3)
             if (hung := self._handler.threads.busy - len(self._running)) > MAX_HUNG_THREADS:
@@ -132,9 +141,13 @@ class Service:
                 raise Refused(Code.INTERNAL_ERROR, message)
             tokens = [*self._running, *(ended.result.token for ended in self._unsent)]
             for chunk in in_lists(tokens, len):
-                reply = await self._ask(ExtendTaskLeases(chunk, self._claim.workspace))
-                for token in reply.stale:
-                    self._forget(token)
+                start(self._extend(chunk))
+
+    async def _extend(self, tokens: list[str]) -> None:
+        with suppress(HeadraceError):  # the next heartbeat is its retry
+            command = ExtendTaskLeases(tokens, self._claim.workspace)
+            for token in (await self._queues.ask(self._kind, command, None)).stale:
+                self._forget(token)
 
     async def _ask(self, command: QueueCommand) -> Any:
         """Outlasts an outage. A command that may have happened is repeated under its own id."""
@@ -147,8 +160,10 @@ class Service:
             except HeadraceError as error:
                 if isinstance(error, OutcomeUnknown):
                     key = error.idempotency_key
-                elif error.code is Code.COMMAND_EXPIRED:
-                    key = None
+                elif error.code is Code.COMMAND_EXPIRED or (
+                    isinstance(error, Unavailable) and isinstance(command, ClaimTasks)
+                ):
+                    key = None  # under this id, it would get the same refusal again
                 elif isinstance(error, Refused) and error.code is not Code.MISCONFIGURED:
                     raise
                 self.ready = False

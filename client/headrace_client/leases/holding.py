@@ -56,7 +56,7 @@ class HeldLease:
             self._renew(address(RenewLease(self.token)))
 
     def _renew(self, renewal: Send) -> None:
-        asked_at, renewal.timeout = time.monotonic(), self._remaining()
+        asked_at, renewal.timeout = time.monotonic(), min(renewal.timeout, self._remaining())
         try:
             renewal.run()
         except Refused:

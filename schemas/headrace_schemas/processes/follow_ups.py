@@ -17,14 +17,19 @@ from headrace_schemas.tasks.queues import WINDOW
 from headrace_schemas.workflows.messages import CatalogCommand, Plan
 
 MAX_NESTING = 10
+MAX_BREADTH = 100_000
 
 
 class ParentNode(Record, frozen=True):
-    """The node that a child process runs for. A child of a top process has `depth` 1."""
+    """The node that a child process runs for. A child of a top process has `depth` 1.
+
+    `breadth` is the product of the runs of children that each process above it may make.
+    """
 
     process_id: Name
     index: Count
     depth: Count
+    breadth: Count
 
 
 class Launch(Record, frozen=True):

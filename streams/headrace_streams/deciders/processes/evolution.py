@@ -51,7 +51,8 @@ def begin(body: facts.ProcessStarted, changes: Draft) -> ProcessRow:
     ids, last = [node.spec.id for node in nodes], [i for i, c in enumerate(children) if not c]
     changes[OUTLINE] = OutlineRow(ids, last, body.meta, body.rerun_of, body.from_node)
     workflow, version = (plan.workflow, plan.version) if plan else (None, None)
-    return ProcessRow(workflow, version, body.parent, len(nodes))
+    child_runs = sum((node.spec.retries or 0) + 1 for node in nodes if node.spec.workflow)
+    return ProcessRow(workflow, version, body.parent, len(nodes), child_runs)
 
 
 def apply(root: ProcessRow, parts: Parts, body: Any, changes: Draft) -> ProcessRow:

@@ -12,6 +12,7 @@ from headrace_schemas.limits import DOCUMENT_BYTES, exceeded
 from headrace_schemas.processes import facts
 from headrace_schemas.processes.commands import process_key
 from headrace_schemas.processes.follow_ups import (
+    MAX_BREADTH,
     MAX_NESTING,
     FetchPlan,
     Launch,
@@ -164,8 +165,11 @@ class Flow:
     def _launch(self, index: int, child_id: str | None) -> tuple[str, int | None]:
         """The child's id, and when its time is over."""
         decision, spec = self._decision, node_at(self._decision, index).spec
-        above = root_of(decision).parent
-        parent = ParentNode(decision.key.id, index, above.depth + 1 if above else 1)
+        root = root_of(decision)
+        depth, breadth = (root.parent.depth, root.parent.breadth) if root.parent else (0, 1)
+        parent = ParentNode(decision.key.id, index, depth + 1, breadth * root.child_runs)
+        if parent.breadth > MAX_BREADTH:
+            raise exceeded("this level of child workflows", parent.breadth, MAX_BREADTH, "runs")
         if parent.depth > MAX_NESTING:
             raise exceeded("the chain of child workflows", parent.depth, MAX_NESTING, "levels")
         input = read_config(payloads.filled_config(decision, index), ChildConfig).input

@@ -15,6 +15,7 @@ class ProcessRow(Row, frozen=True):
     version: int | None
     parent: ParentNode | None
     total: int
+    child_runs: int
     status: ProcessStatus = ProcessStatus.RUNNING
     done: int = 0
     failed: int = 0
