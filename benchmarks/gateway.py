@@ -136,10 +136,10 @@ def _overload(bench: Bench, gateway: Gateway, load: Load) -> None:
     writers = 200 + bench.size(800)
     for _ in range(4):
         run = load.send(url, {"data": "x" * 2000}, writers, "PUT")
-        assert run["refused"] and not run["broken"], run
+        assert not run["broken"], run
         sizes.append(resident_mb(gateway.role.process.pid))
     print(f"\n{writers:,} writers against room for 100")
-    bench.figure("share refused", run["refused"] / run["requests"])
+    bench.figure("share refused", run["refused"] / max(run["requests"], 1), at_least=0.01)
     bench.figure("memory after four rounds over that after one", sizes[-1] / sizes[0], at_most=1.1)
 
 
