@@ -1,14 +1,14 @@
 """Paid batches of tasks."""
 
-import time
 import uuid
 from collections.abc import Callable, Iterable, Mapping
-from enum import StrEnum
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
+from headrace_client.choices import check_status
 from headrace_client.operations import Domain, M, operation
-from headrace_client.steps import Pause, Steps
+from headrace_client.steps import Steps
+from headrace_client.waiting import until_ended
 from headrace_client.wallets import send_again_with
 from headrace_projections.domains.batches import PROJECTION, queries
 from headrace_schemas import documents
@@ -31,9 +31,7 @@ from headrace_schemas.limits import BATCH_ITEMS
 from headrace_schemas.pages import Consistency, Page
 from headrace_schemas.wallets import BatchAdmitted, SubmitBatch, wallet_key
 
-E = TypeVar("E", bound=StrEnum)
-
-_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.01, 0.5
+_LONGEST_PAUSE_SECONDS = 0.5
 
 
 class Batches(Domain[M]):
@@ -94,34 +92,30 @@ class Batches(Domain[M]):
         `on_progress` is called with the batch whenever it has changed. Raises `NOT_FOUND`, or
         `WAIT_TIMED_OUT`, which leaves the batch running.
         """
-        if not timeout_seconds >= 0:
-            raise invalid(f"timeout_seconds must be 0 or more, not {timeout_seconds}")
-        began, batch = time.monotonic(), None
-        while True:
+        last: Batch | None = None
+
+        def look() -> Steps[Batch | str]:
+            nonlocal last
             try:
                 # Once the batch is known, a barrier would only add load.
-                seen = yield from self._get(batch_id, "eventual" if batch else "strong")
+                batch = yield from self._get(batch_id, "eventual" if last else "strong")
             except Unavailable as error:
-                state = f"could not be read ({error.message})"
+                return f"the batch {batch_id} could not be read ({error.message})"
             except Refused as error:
-                if batch is None or error.code is not Code.NOT_FOUND:
+                if last is None or error.code is not Code.NOT_FOUND:
                     raise
-                batch, state = None, "could not be read"  # its tables are being rebuilt
-            else:
-                if on_progress and seen != batch:
-                    on_progress(seen)
-                if seen.ended_at is not None:
-                    return seen
-                batch, state = seen, f"is {seen.status}"
-                if seen.status is BatchStatus.QUEUED:
-                    state += f" (does a worker serve the kind {seen.kind!r}?)"
-            waited = time.monotonic() - began
-            if waited >= timeout_seconds:
-                message = f"after {timeout_seconds:g} s, the batch {batch_id} {state}"
-                raise Unavailable(Code.WAIT_TIMED_OUT, message, {"batch_id": batch_id})
-            # The end is seen at most a twentieth of the wait late.
-            pause = min(max(waited / 20, _SHORTEST_PAUSE), _LONGEST_PAUSE)
-            yield Pause(min(pause, timeout_seconds - waited))
+                last = None  # its tables are being rebuilt
+                return f"the batch {batch_id} could not be read"
+            if on_progress and batch != last:
+                on_progress(batch)
+            last = batch
+            if batch.ended_at is not None:
+                return batch
+            queued = batch.status is BatchStatus.QUEUED
+            hint = f" (does a worker serve the kind {batch.kind!r}?)" if queued else ""
+            return f"the batch {batch_id} is {batch.status}{hint}"
+
+        return until_ended(look, timeout_seconds, _LONGEST_PAUSE_SECONDS, {"batch_id": batch_id})
 
     @operation
     def cancel(self, batch_id: str, *, idempotency_key: str | None = None) -> Steps[Batch]:
@@ -148,7 +142,7 @@ class Batches(Domain[M]):
     ) -> Steps[Page[BatchTask]]:
         """Each item's status, attempts, result and error, in item order. Raises `NOT_FOUND`."""
         check_name(batch_id, "a batch's id")
-        wanted = (batch_id, _status(TaskStatus, status), limit, cursor)
+        wanted = (batch_id, check_status(TaskStatus, status), limit, cursor)
         return self._read(
             PROJECTION,
             lambda snapshot: queries.list_tasks(snapshot, self._workspace, *wanted),
@@ -168,7 +162,7 @@ class Batches(Domain[M]):
         """The workspace's batches, newest first."""
         if kind is not None:
             check_name(kind, "a kind")
-        wanted = (_status(BatchStatus, status), kind, limit, cursor)
+        wanted = (check_status(BatchStatus, status), kind, limit, cursor)
         return self._read(
             PROJECTION,
             lambda snapshot: queries.list_batches(snapshot, self._workspace, *wanted),
@@ -204,13 +198,6 @@ def _item_fault(items: list[Any]) -> Refused | None:
     except Refused as error:
         return error
     return None
-
-
-def _status(statuses: type[E], given: str | None) -> E | None:
-    try:
-        return None if given is None else statuses(given)
-    except ValueError:
-        raise invalid(f"the status is one of {', '.join(statuses)}, not {given!r}") from None
 
 
 def _standing(batch_id: str, reply: BatchStanding) -> Batch:

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from headrace_client.operations import Domain, M, operation
+from headrace_client.operations import Domain
 from headrace_client.steps import Steps
 from headrace_schemas.processes.commands import (
     BY_REFERENCE,
@@ -15,14 +15,8 @@ from headrace_schemas.processes.commands import (
 from headrace_schemas.tasks.nouns import Task
 
 
-class NodePayloads(Domain[M]):
-    @operation
-    def fill(self, task: Task) -> Steps[Task]:
-        """`task` with its whole payload, from the process's owner. Any other task is as it was."""
-        return with_payload(self, task)
-
-
 def with_payload(domain: Domain[Any], task: Task) -> Steps[Task]:
+    """`task` with its whole payload, from the process's owner. Any other task is as it was."""
     if task.process_id is None or task.payload != BY_REFERENCE:
         return task
     key = process_key(task.workspace, task.process_id)

@@ -1,18 +1,14 @@
 """Starting, steering and reading runs of workflows."""
 
-import time
 import uuid
-from collections.abc import Callable
-from enum import StrEnum
-from typing import Any, TypeVar
+from typing import Any
 
+from headrace_client.choices import check_status
 from headrace_client.operations import Domain, M, operation
-from headrace_client.steps import Pause, Steps
+from headrace_client.steps import Steps
+from headrace_client.waiting import until_ended
 from headrace_client.workflows import check_version
 from headrace_projections.domains.processes import PROJECTION, queries
-from headrace_projections.domains.processes.queries import Listing
-from headrace_projections.queries import Snapshot
-from headrace_schemas.errors import Code, Unavailable, invalid
 from headrace_schemas.fields import check_name, clean_text
 from headrace_schemas.keys import Key
 from headrace_schemas.pages import Consistency, Page
@@ -27,8 +23,7 @@ from headrace_schemas.processes.nouns import (
 )
 from headrace_schemas.protocol import new_command_id
 
-R = TypeVar("R")
-
+_LONGEST_PAUSE_SECONDS = 1
 _IDS = uuid.UUID("6f1c2f0e-5b1d-4c57-9a55-0c7d3b9e8a41")
 
 
@@ -136,21 +131,17 @@ class Processes(Domain[M]):
     @operation
     def wait(self, process_id: str, *, timeout_seconds: float = 60) -> Steps[Process]:
         """The process once it has ended, in whatever way. Raises `WAIT_TIMED_OUT` otherwise."""
-        if not isinstance(timeout_seconds, int | float) or not timeout_seconds >= 0:
-            raise invalid(f"timeout_seconds must be 0 or more, not {timeout_seconds!r}")
-        began = time.monotonic()
-        while True:
+
+        def look() -> Steps[Process | str]:
             handle = yield from self._tell(process_id, commands.GetProcess(), None)
             if handle.status is not ProcessStatus.RUNNING:
                 process = yield from self._get(process_id, "strong")
                 if process.status is not ProcessStatus.RUNNING:  # else it was retried meanwhile
                     return process
-            waited = time.monotonic() - began
-            if waited >= timeout_seconds:
-                message = f"the process {process_id!r} is still running after {timeout_seconds:g} s"
-                raise Unavailable(Code.WAIT_TIMED_OUT, message, {"process_id": process_id})
-            # Asking adds a twentieth to the wait at most, and little load to a long one.
-            yield Pause(min(max(waited / 20, 0.01), 1, timeout_seconds - waited))
+            return f"the process {process_id!r} is still running"
+
+        details = {"process_id": process_id}
+        return until_ended(look, timeout_seconds, _LONGEST_PAUSE_SECONDS, details)
 
     @operation
     def list(
@@ -165,9 +156,8 @@ class Processes(Domain[M]):
         """The workspace's processes, newest first."""
         if workflow is not None:
             check_name(workflow, "a workflow's name")
-        wanted = {"workflow": workflow, "status": _status(ProcessStatus, status)}
-        listing = Listing({"workspace": self._workspace, **wanted}, limit, cursor)
-        return self._read(PROJECTION, lambda view: queries.processes(view, listing), consistency)
+        wanted = (self._workspace, check_status(ProcessStatus, status), workflow, limit, cursor)
+        return self._read(PROJECTION, lambda s: queries.list_processes(s, *wanted), consistency)
 
     @operation
     def nodes(
@@ -180,8 +170,9 @@ class Processes(Domain[M]):
         consistency: Consistency = "strong",
     ) -> Steps[Page[Node]]:
         """The process's nodes, parents first."""
-        listing = Listing({"status": _status(NodeStatus, status)}, limit, cursor)
-        return self._rows(process_id, queries.nodes, listing, consistency)
+        key = self._key(process_id)
+        wanted = (key, check_status(NodeStatus, status), limit, cursor)
+        return self._read(PROJECTION, lambda s: queries.list_nodes(s, *wanted), consistency, [key])
 
     @operation
     def events(
@@ -196,8 +187,9 @@ class Processes(Domain[M]):
         """The history of the process, or of one node, oldest first."""
         if node_id is not None:
             check_name(node_id, "a node's id")
-        listing = Listing({"node_id": node_id}, limit, cursor)
-        return self._rows(process_id, queries.events, listing, consistency)
+        key = self._key(process_id)
+        wanted = (key, node_id, limit, cursor)
+        return self._read(PROJECTION, lambda s: queries.list_events(s, *wanted), consistency, [key])
 
     def _key(self, process_id: str) -> Key:
         return commands.process_key(self._workspace, check_name(process_id, "a process's id"))
@@ -225,24 +217,4 @@ class Processes(Domain[M]):
 
     def _get(self, process_id: str, consistency: Consistency) -> Steps[Process]:
         key = self._key(process_id)
-        return self._read(
-            PROJECTION, lambda view: queries.get(view, key.workspace, key.id), consistency, [key]
-        )
-
-    def _rows(
-        self,
-        process_id: str,
-        query: Callable[[Snapshot, Listing], R],
-        listing: Listing,
-        consistency: Consistency,
-    ) -> Steps[R]:
-        key = self._key(process_id)
-        listing.wanted.update(workspace=key.workspace, process_id=key.id)
-        return self._read(PROJECTION, lambda view: query(view, listing), consistency, [key])
-
-
-def _status(cls: type[StrEnum], status: str | None) -> str | None:
-    try:
-        return None if status is None else cls(status).value
-    except ValueError:
-        raise invalid(f"a status is one of {', '.join(cls)}, not {status!r:.80}") from None
+        return self._read(PROJECTION, lambda s: queries.get_process(s, key), consistency, [key])

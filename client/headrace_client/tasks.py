@@ -6,7 +6,7 @@ from typing import Any
 from headrace_client.node_payloads import with_payload
 from headrace_client.operations import Domain, M, operation
 from headrace_client.steps import Steps
-from headrace_projections.domains import tasks as projection
+from headrace_projections.domains import tasks as queries
 from headrace_schemas.errors import Code, Refused
 from headrace_schemas.fields import check_name, clean_text, to_datetime
 from headrace_schemas.pages import Consistency
@@ -63,6 +63,10 @@ class Queues(Domain[M]):
         wait = claim.wait_seconds if claim else 0
         key = queue_key(kind)
         return (yield self._send(key, command, idempotency_key=idempotency_key, wait_seconds=wait))
+
+    @operation
+    def fill(self, task: Task) -> Steps[Task]:
+        return with_payload(self, task)
 
 
 class Tasks(Domain[M]):
@@ -146,7 +150,7 @@ class Tasks(Domain[M]):
         """The workers of any workspace that claimed, or waited to, in the last two minutes."""
         keys = None if kind is None else [queue_key(check_name(kind, "a kind"))]
         return self._read(
-            projection.PROJECTION, lambda view: projection.workers(view, kind), consistency, keys
+            queries.PROJECTION, lambda snapshot: queries.workers(snapshot, kind), consistency, keys
         )
 
     @operation
@@ -156,8 +160,8 @@ class Tasks(Domain[M]):
         A batch or process hands its tasks over up to 1,000 at a time; the rest are not counted.
         """
         return self._read(
-            projection.PROJECTION,
-            lambda view: projection.open_count(view, self._workspace),
+            queries.PROJECTION,
+            lambda snapshot: queries.open_count(snapshot, self._workspace),
             consistency,
         )
 

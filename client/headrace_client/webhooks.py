@@ -5,7 +5,7 @@ import hmac
 
 from headrace_client.operations import Domain, M, operation
 from headrace_client.steps import Steps
-from headrace_projections.domains import webhooks as projection
+from headrace_projections.domains import webhooks as queries
 from headrace_schemas.errors import Code, Refused
 from headrace_schemas.fields import check_name, to_datetime
 from headrace_schemas.keys import Key
@@ -39,8 +39,8 @@ class Webhooks(Domain[M]):
         if batch_id is not None:
             check_name(batch_id, "a batch's id")
         return self._read(
-            projection.PROJECTION,
-            lambda view: projection.deliveries(view, self._workspace, batch_id, limit, cursor),
+            queries.PROJECTION,
+            lambda snapshot: queries.deliveries(snapshot, self._workspace, batch_id, limit, cursor),
             consistency,
         )
 
@@ -50,10 +50,8 @@ class Webhooks(Domain[M]):
 
         While an attempt is under way, this does nothing. Raises `NOT_FOUND`.
         """
-        key, command = (
-            Key(self._workspace, DELIVERY, delivery_id),
-            ResendDelivery(source=self._source),
-        )
+        key = Key(self._workspace, DELIVERY, delivery_id)
+        command = ResendDelivery(source=self._source)
         yield self._send(key, command, idempotency_key=idempotency_key)
 
     @operation

@@ -52,13 +52,9 @@ class Workflows(Domain[M]):
         """A version, by default the current one, with its definition. Raises `NOT_FOUND`."""
         check_name(name, "a workflow's name")
         check_version(version)
-        found = yield from self._query(
-            lambda view: queries.get(view, self._workspace, name, version), consistency
+        return self._query(
+            lambda s: queries.get_workflow(s, self._workspace, name, version), consistency
         )
-        if found is None:
-            missing = "workflow" if version is None else f"version {version} of a workflow"
-            raise Refused(Code.NOT_FOUND, f"there is no {missing} {name!r}")
-        return found
 
     @operation
     def list(
@@ -66,7 +62,7 @@ class Workflows(Domain[M]):
     ) -> Steps[Page[Workflow]]:
         """Each workflow's current version, by name."""
         return self._query(
-            lambda view: queries.page(view, self._workspace, None, limit, cursor), consistency
+            lambda s: queries.list_workflows(s, self._workspace, None, limit, cursor), consistency
         )
 
     @operation
@@ -81,7 +77,7 @@ class Workflows(Domain[M]):
         """One workflow's versions, newest first."""
         check_name(name, "a workflow's name")
         return self._query(
-            lambda view: queries.page(view, self._workspace, name, limit, cursor), consistency
+            lambda s: queries.list_workflows(s, self._workspace, name, limit, cursor), consistency
         )
 
     @operation
@@ -97,7 +93,7 @@ class Workflows(Domain[M]):
         if workflow is not None:
             check_name(workflow, "a workflow's name")
         return self._query(
-            lambda view: queries.triggers(view, self._workspace, limit, cursor, workflow=workflow),
+            lambda s: queries.list_triggers(s, self._workspace, limit, cursor, workflow=workflow),
             consistency,
         )
 
@@ -108,7 +104,7 @@ class Workflows(Domain[M]):
         """The trigger that serves a path and method. Raises `NOT_FOUND`."""
         route = {"path": check_text(path).strip("/"), "method": check_text(method).upper()}
         page = yield from self._query(
-            lambda view: queries.triggers(view, self._workspace, 1, None, **route), consistency
+            lambda s: queries.list_triggers(s, self._workspace, 1, None, **route), consistency
         )
         if not page.items:
             raise Refused(Code.NOT_FOUND, f"no trigger serves {method:.20} {path!r:.300}")

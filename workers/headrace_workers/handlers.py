@@ -2,17 +2,16 @@
 
 import inspect
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
 from headrace_schemas import documents
 from headrace_schemas.errors import Refused
 from headrace_schemas.fields import clean_text
+from headrace_schemas.processes.commands import BY_REFERENCE
 from headrace_schemas.tasks.nouns import Task, TaskError
 from headrace_schemas.tasks.workers import AttemptEnd, AttemptResult, Claim
 from headrace_workers.threads import Threads
-
-Prepare = Callable[[Task], Awaitable[Task]]
 
 _DAY = 86_400.0
 
@@ -38,11 +37,11 @@ class Handler:
         self._is_async = inspect.iscoroutinefunction(function)
         self.threads = Threads()
 
-    async def attempt(self, task: Task, preparations: Sequence[Prepare]) -> Ended:
-        """Raises nothing but a cancellation."""
+    async def attempt(self, task: Task, fill: Callable[[Task], Awaitable[Task]]) -> Ended:
+        """`fill` fetches a large payload. Raises nothing but a cancellation."""
         try:
-            for prepare in preparations:
-                task = await prepare(task)
+            if task.payload == BY_REFERENCE:
+                task = await fill(task)
             if self._is_async:
                 value = self._function(task)
             else:

@@ -6,7 +6,7 @@ capacity, and each list of results carries another.
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -29,7 +29,7 @@ from headrace_schemas.tasks.workers import (
     QueueReply,
     StopClaiming,
 )
-from headrace_workers.handlers import Ended, Handler, Prepare, failed
+from headrace_workers.handlers import Ended, Handler, failed
 
 MAX_HUNG_THREADS = 1000
 _LAST_WORDS_SECONDS = 5
@@ -42,18 +42,11 @@ logger = logging.getLogger("headrace.worker")
 
 
 class Service:
-    def __init__(
-        self,
-        worker_id: str,
-        kind: str,
-        handler: Handler,
-        queues: Queues[Async],
-        preparations: Sequence[Prepare],
-    ) -> None:
+    def __init__(self, worker_id: str, kind: str, handler: Handler, queues: Queues[Async]) -> None:
         self._kind, self._handler = kind, handler
         self._claim = replace(handler.claim, worker_id=worker_id)
         self._claim_at_once = replace(self._claim, wait_seconds=0.0)
-        self._queues, self._preparations = queues, preparations
+        self._queues = queues
         self._running: dict[str, tuple[asyncio.Task[Ended], asyncio.TimerHandle]] = {}
         self._unsent: list[Ended] = []
         self._unanswered: set[str] = set()
@@ -178,7 +171,7 @@ class Service:
             if self._stopping:
                 self._queue(Ended(AttemptResult(task.token, AttemptEnd.HANDED_BACK)))
                 continue
-            run = loop.create_task(self._handler.attempt(task, self._preparations))
+            run = loop.create_task(self._handler.attempt(task, self._queues.fill))
             run.add_done_callback(partial(self._returned, task.token))
             timeout = task.timeout_seconds or self._handler.timeout_seconds
             self._running[task.token] = run, loop.call_later(timeout, self._time_out, task, timeout)

@@ -26,7 +26,7 @@ logger = logging.getLogger("headrace.worker")
 
 def register(worker: Worker) -> None:
     http = guarded_client()
-    worker.on_stop(http.aclose)
+    worker._on_stop(http.aclose)
 
     @worker.handler(WEBHOOK_TASKS, concurrency=CONCURRENCY)
     async def deliver(task: Task) -> Any:

@@ -20,8 +20,7 @@ from headrace_schemas.fields import check_name
 from headrace_schemas.tasks.nouns import Task
 from headrace_schemas.tasks.queues import WINDOW
 from headrace_schemas.tasks.workers import DEFAULT_LEASE_SECONDS, MAX_HELD, Claim, ClaimTasks
-from headrace_workers import nodes
-from headrace_workers.handlers import Handler, Prepare
+from headrace_workers.handlers import Handler
 from headrace_workers.serving import Service
 
 H = TypeVar("H", bound=Callable[[Task], Any])
@@ -52,25 +51,23 @@ class Worker:
         database_url: str | None = None,
         prefix: str | None = None,
     ) -> None:
-        self.workspace = workspace
+        self._workspace = workspace
         self._lease_seconds, self._shutdown_seconds = lease_seconds, shutdown_seconds
         self._connect = partial(AsyncClient, kafka=kafka, database_url=database_url, prefix=prefix)
         self._client: AsyncClient | None = None
         self._handlers: dict[str, Handler] = {}
-        self._preparations: list[Prepare] = []
         self._services: list[Service] = []
         self._closers: list[Callable[[], Awaitable[Any]]] = []
-        nodes.prepare(self)
 
     @property
     def client(self) -> AsyncClient:
         """The worker's own client, for async handlers: `client.using(workspace=task.workspace)`."""
         if self._client is None:
-            self._client = self._connect(workspace=self.workspace or "default")
+            self._client = self._connect(workspace=self._workspace or "default")
         return self._client
 
     @property
-    def ready(self) -> bool:
+    def _ready(self) -> bool:
         """Whether it is serving, and the queue of each kind answers it."""
         return bool(self._services) and all(service.ready for service in self._services)
 
@@ -101,7 +98,7 @@ class Worker:
             WINDOW,
             self._lease_seconds,
             _CLAIM_WAIT_SECONDS,
-            self.workspace,
+            self._workspace,
             max_held=concurrency or MAX_HELD,
             max_owners=max_batches or concurrency or DEFAULT_MAX_BATCHES,
             per_owner=per_batch or concurrency or DEFAULT_PER_BATCH,
@@ -142,14 +139,9 @@ class Worker:
             per_batch=per_batch,
             timeout_seconds=timeout_seconds,
         )(endpoint.call)
-        self.on_stop(endpoint.close)
+        self._on_stop(endpoint.close)
 
-    def prepare(self, function: Prepare) -> Prepare:
-        """Registers an async function that gives the task for any handler to get."""
-        self._preparations.append(function)
-        return function
-
-    def on_stop(self, function: Callable[[], Awaitable[Any]]) -> None:
+    def _on_stop(self, function: Callable[[], Awaitable[Any]]) -> None:
         """Registers an async function to call after the last task."""
         self._closers.append(function)
 
@@ -178,8 +170,7 @@ class Worker:
         queues: Queues[Async] = Queues(self.client._context)
         logger.info("worker %s serves %s", worker_id, ", ".join(self._handlers))
         self._services = [
-            Service(worker_id, kind, handler, queues, self._preparations)
-            for kind, handler in self._handlers.items()
+            Service(worker_id, kind, handler, queues) for kind, handler in self._handlers.items()
         ]
         try:
             async with asyncio.TaskGroup() as group:

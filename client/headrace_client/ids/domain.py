@@ -5,7 +5,7 @@ from uuid import UUID
 from headrace_client.ids.sequence import IdSequence
 from headrace_client.operations import Domain, M, operation
 from headrace_client.steps import Steps
-from headrace_projections.domains import ids as views
+from headrace_projections.domains import ids as queries
 from headrace_schemas.errors import Code, Refused
 from headrace_schemas.fields import check_name
 from headrace_schemas.ids.decoding import decode_id
@@ -85,11 +85,11 @@ class Ids(Domain[M]):
         if parts.datacenter is None:
             raise Refused(Code.NOT_FOUND, f"{parts.id} is a UUID, which needs no grant")
         grants: list[IdRange] | list[WorkerId] = yield from self._read(
-            views.PROJECTION,
+            queries.PROJECTION,
             lambda snapshot: (
-                views.workers_holding(snapshot, parts)
+                queries.workers_holding(snapshot, parts)
                 if parts.algorithm is Algorithm.SNOWFLAKE
-                else views.ranges_holding(snapshot, self._workspace, int(parts.id), names)
+                else queries.ranges_holding(snapshot, self._workspace, int(parts.id), names)
             ),
             consistency,
         )
@@ -104,8 +104,8 @@ class Ids(Domain[M]):
     ) -> Steps[Page[SequenceUsage]]:
         """The workspace's sequences by name, with how much of their range is used."""
         return self._read(
-            views.PROJECTION,
-            lambda snapshot: views.list_sequences(snapshot, self._workspace, limit, cursor),
+            queries.PROJECTION,
+            lambda snapshot: queries.list_sequences(snapshot, self._workspace, limit, cursor),
             consistency,
         )
 
@@ -115,7 +115,7 @@ class Ids(Domain[M]):
     ) -> Steps[Page[WorkerId]]:
         """The worker ids that are held. All workspaces share them."""
         return self._read(
-            views.PROJECTION,
-            lambda snapshot: views.list_workers(snapshot, limit, cursor),
+            queries.PROJECTION,
+            lambda snapshot: queries.list_workers(snapshot, limit, cursor),
             consistency,
         )

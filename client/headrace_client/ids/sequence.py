@@ -9,6 +9,7 @@ from uuid import UUID
 from uuid_utils import uuid4, uuid7
 
 from headrace_client import steps
+from headrace_client.choices import check_choice
 from headrace_client.ids.supply import draw, generators_of
 from headrace_client.operations import Async, Context, Domain, M, Piped, Sync, operation
 from headrace_client.steps import Steps
@@ -46,11 +47,7 @@ class IdSequence(Domain[M]):
         if datacenter is None:
             datacenter = generators_of(context.session).options.datacenter
         self._key = sequence_key(context.workspace, group, biz_tag, datacenter)
-        try:
-            self._algorithm = Algorithm(algorithm)
-        except ValueError:
-            known = ", ".join(Algorithm)
-            raise invalid(f"the algorithm is one of {known}, not {algorithm!a:.80}") from None
+        self._algorithm = check_choice(Algorithm, algorithm, "the algorithm")
         self._fallback, self._direct = bool(fallback), context.drive is steps.run
         self._chain = None if self._algorithm in _UUIDS else self._current_chain()
 

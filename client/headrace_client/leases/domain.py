@@ -6,12 +6,13 @@ from typing import Any, overload
 
 from msgspec.structs import replace
 
+from headrace_client.choices import check_status
 from headrace_client.leases.holding import HeldLease, Hold, OnLost
 from headrace_client.operations import Async, Domain, M, Sync, operation
 from headrace_client.steps import Steps
 from headrace_producers.holders import this_process
-from headrace_projections.domains import leases as views
-from headrace_schemas.errors import Code, Refused, Unavailable, invalid
+from headrace_projections.domains import leases as queries
+from headrace_schemas.errors import Unavailable, invalid
 from headrace_schemas.fields import check_name
 from headrace_schemas.keys import Key
 from headrace_schemas.leases import (
@@ -126,15 +127,12 @@ class Leases(Domain[M]):
     def get(self, name: str, *, consistency: Consistency = "strong") -> Steps[Lease]:
         """The lease's latest grant. Raises `NOT_FOUND` if it has had none."""
         key = self._key(name)
-        lease = yield from self._read(
-            views.PROJECTION,
-            lambda snapshot: views.find_lease(snapshot, self._workspace, name),
+        return self._read(
+            queries.PROJECTION,
+            lambda snapshot: queries.get_lease(snapshot, self._workspace, name),
             consistency,
             keys=[key],
         )
-        if lease is None:
-            raise Refused(Code.NOT_FOUND, f"the lease {name!r} was never granted")
-        return lease
 
     @operation
     def list(
@@ -146,15 +144,12 @@ class Leases(Domain[M]):
         consistency: Consistency = "strong",
     ) -> Steps[Page[Lease]]:
         """The workspace's leases by name, each with its latest grant."""
-        if status not in (None, *LeaseStatus):
-            raise invalid(f"the status is one of {', '.join(LeaseStatus)}, not {status!a:.80}")
-        wanted = None if status is None else LeaseStatus(status)
-        page = yield from self._read(
-            views.PROJECTION,
-            lambda snapshot: views.list_leases(snapshot, self._workspace, wanted, limit, cursor),
+        wanted = check_status(LeaseStatus, status)
+        return self._read(
+            queries.PROJECTION,
+            lambda snapshot: queries.list_leases(snapshot, self._workspace, wanted, limit, cursor),
             consistency,
         )
-        return page
 
     def _key(self, name: str) -> Key:
         return Key(self._workspace, LeaseCommand.KIND, check_name(name, "a lease's name"))

@@ -40,5 +40,5 @@ def worker(
                 logger.warning("this worker sends no webhooks: HEADRACE_MASTER_KEY is not set")
         if allow_code or not (app or http):
             nodes.register(chosen, allow_code)
-        role.ready = lambda: chosen.ready
+        role.ready = lambda: chosen._ready
         chosen.run(role.stop)

@@ -1,12 +1,11 @@
 """The views `id_ranges`, `sequences` and `worker_ids`: who was given which identifiers."""
 
 from collections.abc import Iterator
-from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import sqlalchemy as sa
-from msgspec import convert
 
+from headrace_projections.nouns import noun, rows_of
 from headrace_projections.projection import Change, Insert, Projection, Update, Upsert
 from headrace_projections.queries import Snapshot
 from headrace_schemas.fields import to_datetime
@@ -28,8 +27,6 @@ from headrace_schemas.ids.workers import (
 from headrace_schemas.leases import LeaseStatus
 from headrace_schemas.messages import Event
 from headrace_schemas.pages import MAX_PAGE, Page
-
-T = TypeVar("T")
 
 _metadata = sa.MetaData()
 _TIME = sa.DateTime(timezone=True)
@@ -126,17 +123,16 @@ def list_sequences(
     snapshot: Snapshot, workspace: str, limit: int, cursor: str | None
 ) -> Page[SequenceUsage]:
     c = _SEQUENCES.c
-    query = sa.select(_SEQUENCES).where(c.workspace == workspace)
+    query = rows_of(_SEQUENCES, workspace)
     order = [c.group, c.biz_tag, c.datacenter]
-    make = partial(_noun, SequenceUsage)
-    return snapshot.page(query, make, order=order, limit=limit, cursor=cursor)
+    return snapshot.page(query, noun(SequenceUsage), order=order, limit=limit, cursor=cursor)
 
 
 def list_workers(snapshot: Snapshot, limit: int, cursor: str | None) -> Page[WorkerId]:
     c = _WORKERS.c
     query = sa.select(_WORKERS).where(c.status == LeaseStatus.HELD.value)
-    make = partial(_noun, WorkerId)
-    return snapshot.page(query, make, order=[c.datacenter, c.worker], limit=limit, cursor=cursor)
+    order = [c.datacenter, c.worker]
+    return snapshot.page(query, noun(WorkerId), order=order, limit=limit, cursor=cursor)
 
 
 def ranges_holding(
@@ -144,17 +140,13 @@ def ranges_holding(
 ) -> list[IdRange]:
     """One for each sequence that has granted `value`, among those that match `names`."""
     c = _RANGES.c
-    query = sa.select(_RANGES).filter_by(workspace=workspace, **names)
+    query = rows_of(_RANGES, workspace, **names)
     query = query.where(c.first_id <= value, c.last_id >= value).order_by(c.group, c.biz_tag)
-    return [_noun(IdRange, row) for row in snapshot.all(query.limit(MAX_PAGE))]
+    return list(map(noun(IdRange), snapshot.all(query.limit(MAX_PAGE))))
 
 
 def workers_holding(snapshot: Snapshot, snowflake: DecodedId) -> list[WorkerId]:
     c = _WORKERS.c
     query = sa.select(_WORKERS).filter_by(datacenter=snowflake.datacenter, worker=snowflake.worker)
     query = query.where(c.reserved_from <= snowflake.time, c.reserved_until >= snowflake.time)
-    return [_noun(WorkerId, row) for row in snapshot.all(query)]
-
-
-def _noun(cls: type[T], row: sa.Row[Any]) -> T:
-    return convert(row, cls, from_attributes=True)
+    return list(map(noun(WorkerId), snapshot.all(query)))

@@ -1,14 +1,14 @@
 """The view `leases`: each lease's latest grant."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import sqlalchemy as sa
-from msgspec import convert
 from msgspec.structs import asdict
 
+from headrace_projections.nouns import noun, rows_of
 from headrace_projections.projection import Change, Projection, Update, Upsert
 from headrace_projections.queries import Snapshot
+from headrace_schemas.errors import Code, Refused
 from headrace_schemas.leases import (
     Lease,
     LeaseAwaited,
@@ -17,7 +17,6 @@ from headrace_schemas.leases import (
     LeaseLapsed,
     LeaseReleased,
     LeaseRenewed,
-    LeaseStatus,
     LeaseWaitExpired,
     lease_after,
 )
@@ -51,23 +50,14 @@ def _line_changed(event: Event[LeaseAwaited | LeaseWaitExpired]) -> Iterator[Cha
     yield Update(leases, workspace=event.workspace, name=event.id, waiting=event.body.waiting)
 
 
-def find_lease(snapshot: Snapshot, workspace: str, name: str) -> Lease | None:
-    row = snapshot.first(_select(workspace).where(_VIEW.c.name == name))
-    return None if row is None else _lease(row)
+def get_lease(snapshot: Snapshot, workspace: str, name: str) -> Lease:
+    if (row := snapshot.first(rows_of(_VIEW, workspace, name=name))) is None:
+        raise Refused(Code.NOT_FOUND, f"the lease {name!r} was never granted")
+    return noun(Lease)(row)
 
 
 def list_leases(
-    snapshot: Snapshot, workspace: str, status: LeaseStatus | None, limit: int, cursor: str | None
+    snapshot: Snapshot, workspace: str, status: str | None, limit: int, cursor: str | None
 ) -> Page[Lease]:
-    query = _select(workspace)
-    if status is not None:
-        query = query.where(_VIEW.c.status == status.value)
-    return snapshot.page(query, _lease, order=[_VIEW.c.name], limit=limit, cursor=cursor)
-
-
-def _select(workspace: str) -> sa.Select[Any]:
-    return sa.select(_VIEW).where(_VIEW.c.workspace == workspace)
-
-
-def _lease(row: sa.Row[Any]) -> Lease:
-    return convert(row, Lease, from_attributes=True)
+    query = rows_of(_VIEW, workspace, status=status)
+    return snapshot.page(query, noun(Lease), order=[_VIEW.c.name], limit=limit, cursor=cursor)

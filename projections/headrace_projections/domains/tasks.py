@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import sqlalchemy as sa
 
+from headrace_projections.nouns import noun
 from headrace_projections.projection import Change, Delete, Projection, Upsert
 from headrace_projections.queries import Snapshot
 from headrace_schemas.messages import AnyEvent, Event
@@ -63,7 +64,7 @@ def workers(snapshot: Snapshot, kind: str | None = None) -> list[WorkerSeen]:
     if kind is not None:
         query = query.where(view.c.kind == kind)
     rows = snapshot.all(query.order_by(view.c.kind, view.c.worker_id).limit(_MAX_WORKERS))
-    return [WorkerSeen(**row._asdict()) for row in rows]
+    return list(map(noun(WorkerSeen), rows))
 
 
 def open_count(snapshot: Snapshot, workspace: str) -> int:

@@ -6,6 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 from msgspec.structs import replace
 
+from headrace_projections.nouns import noun, rows_of
 from headrace_projections.projection import Change, Insert, Projection, Upsert
 from headrace_projections.queries import Snapshot
 from headrace_schemas.messages import AnyEvent, Event
@@ -102,9 +103,8 @@ def _settled(event: Event[BatchSettled]) -> Iterator[Change]:
 
 
 def get_wallet(snapshot: Snapshot, workspace: str) -> Wallet:
-    view = PROJECTION.view("wallets")
-    row = snapshot.first(sa.select(*view.c[_CREDITS]).where(view.c.workspace == workspace))
-    return Wallet(**(row._asdict() if row else _credits(Balance())))
+    row = snapshot.first(rows_of(PROJECTION.view("wallets"), workspace))
+    return noun(Wallet)(row) if row else Wallet(**_credits(Balance()))
 
 
 def list_ledger(
@@ -112,8 +112,8 @@ def list_ledger(
 ) -> Page[LedgerEntry]:
     view = PROJECTION.view("ledger")
     return snapshot.page(
-        sa.select(*view.c[LedgerEntry.__struct_fields__]).where(view.c.workspace == workspace),
-        lambda row: LedgerEntry(**row._asdict() | {"movement": Movement(row.movement)}),
+        rows_of(view, workspace),
+        noun(LedgerEntry),
         order=[view.c.number],
         limit=limit,
         cursor=cursor,

@@ -1,12 +1,11 @@
 """Webhook deliveries and their attempts."""
 
 from collections.abc import Iterator
-from typing import Any
 
-import msgspec
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import JSONB, aggregate_order_by
 
+from headrace_projections.nouns import noun, rows_of
 from headrace_projections.projection import Change, Insert, Projection, Upsert
 from headrace_projections.queries import Snapshot
 from headrace_schemas.fields import to_datetime
@@ -86,12 +85,8 @@ def deliveries(
     snapshot: Snapshot, workspace: str, batch_id: str | None, limit: int, cursor: str | None
 ) -> Page[Delivery]:
     view = PROJECTION.view("webhook_deliveries")
-    query = sa.select(view).where(view.c.workspace == workspace)
-    if batch_id is not None:
-        query = query.where(view.c.batch_id == batch_id)
+    query = rows_of(view, workspace, batch_id=batch_id)
     order = [view.c.created_at, view.c.id]
-    return snapshot.page(query, _noun, order=order, limit=limit, cursor=cursor, descending=True)
-
-
-def _noun(row: sa.Row[Any]) -> Delivery:
-    return msgspec.convert(row, Delivery, from_attributes=True)
+    return snapshot.page(
+        query, noun(Delivery), order=order, limit=limit, cursor=cursor, descending=True
+    )

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
-import msgspec
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import JSONB
 
+from headrace_projections.nouns import noun, rows_of
 from headrace_projections.projection import Change, Insert, Projection, Update, Upsert
 from headrace_projections.queries import Snapshot
 from headrace_schemas import documents
+from headrace_schemas.errors import Code, Refused
 from headrace_schemas.messages import AnyEvent, Event
 from headrace_schemas.pages import Page
 from headrace_schemas.workflows.definitions import to_definition
@@ -72,11 +73,11 @@ def _key(event: AnyEvent, name: str, version: int) -> dict[str, Any]:
 
 @PROJECTION.on(WorkflowPublished)
 def _workflow(event: Event[WorkflowPublished]) -> Iterator[Change]:
-    plan = event.body.plan
-    yield Update(workflows, **_key(event, plan.workflow, plan.version - 1), is_current=False)
+    name, version, plan = event.body.workflow, event.body.version, event.body.plan
+    yield Update(workflows, **_key(event, name, version - 1), is_current=False)
     yield Upsert(
         workflows,
-        **_key(event, plan.workflow, plan.version),
+        **_key(event, name, version),
         published_at=event.time,
         is_current=True,
         hash=plan.hash,
@@ -124,16 +125,17 @@ def _retired(event: Event[TriggerRetired]) -> Iterator[Change]:
 _WORKFLOWS, _WEBHOOKS = PROJECTION.view("workflows"), PROJECTION.view("webhooks")
 
 
-def get(view: Snapshot, workspace: str, name: str, version: int | None) -> Workflow | None:
+def get_workflow(snapshot: Snapshot, workspace: str, name: str, version: int | None) -> Workflow:
     """Its definition has the triggers of today, which belong to no one version."""
     c = _WORKFLOWS.c
     which = c.is_current if version is None else c.version == version
-    query = sa.select(_WORKFLOWS).where(c.workspace == workspace, c.name == name, which)
-    if (row := view.first(query)) is None:
-        return None
+    query = rows_of(_WORKFLOWS, workspace, name=name).where(which)
+    if (row := snapshot.first(query)) is None:
+        missing = "workflow" if version is None else f"version {version} of a workflow"
+        raise Refused(Code.NOT_FOUND, f"there is no {missing} {name!r}")
     definition = documents.load(row.definition)
     query = _serving(workspace, workflow=name).order_by(_WEBHOOKS.c.name)
-    for hook in view.all(query):
+    for hook in snapshot.all(query):
         options = {"wait": hook.wait, "wait_seconds": hook.wait_seconds}
         written = {"name": hook.name, "path": hook.path, "method": hook.method, "options": options}
         definition.setdefault("webhooks", []).append(written)
@@ -141,17 +143,17 @@ def get(view: Snapshot, workspace: str, name: str, version: int | None) -> Workf
     return Workflow(**fields | {"definition": definition})
 
 
-def page(
-    view: Snapshot, workspace: str, name: str | None, limit: int, cursor: str | None
+def list_workflows(
+    snapshot: Snapshot, workspace: str, name: str | None, limit: int, cursor: str | None
 ) -> Page[Workflow]:
     """Each workflow's current version or, with `name`, one workflow's versions."""
     c = _WORKFLOWS.c
     query = sa.select(*(column for column in c if column is not c.definition)).where(
         c.workspace == workspace, c.is_current if name is None else c.name == name
     )
-    return view.page(
+    return snapshot.page(
         query,
-        lambda row: msgspec.convert(row._mapping, Workflow),
+        noun(Workflow),
         order=[c.name if name is None else c.version],
         limit=limit,
         cursor=cursor,
@@ -159,12 +161,12 @@ def page(
     )
 
 
-def triggers(
-    view: Snapshot, workspace: str, limit: int, cursor: str | None, **wanted: str | None
+def list_triggers(
+    snapshot: Snapshot, workspace: str, limit: int, cursor: str | None, **wanted: str | None
 ) -> Page[Trigger]:
-    return view.page(
+    return snapshot.page(
         _serving(workspace, **wanted),
-        lambda row: msgspec.convert(row._mapping, Trigger),
+        noun(Trigger),
         order=[_WEBHOOKS.c.name],
         limit=limit,
         cursor=cursor,
@@ -172,6 +174,4 @@ def triggers(
 
 
 def _serving(workspace: str, **wanted: str | None) -> sa.Select[Any]:
-    c = _WEBHOOKS.c
-    given = [c[name] == value for name, value in wanted.items() if value is not None]
-    return sa.select(_WEBHOOKS).where(c.workspace == workspace, c.is_current, *given)
+    return rows_of(_WEBHOOKS, workspace, **wanted).where(_WEBHOOKS.c.is_current)

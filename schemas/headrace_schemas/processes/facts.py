@@ -17,6 +17,18 @@ class ProcessStarted(Fact, frozen=True):
     rerun_of: str | None = None
     from_node: str | None = None
 
+    @property
+    def workflow(self) -> str | None:
+        return self.plan.workflow if self.plan else None
+
+    @property
+    def version(self) -> int | None:
+        return self.plan.version if self.plan else None
+
+    @property
+    def parent_id(self) -> str | None:
+        return self.parent.process_id if self.parent else None
+
 
 class NodeRef(Record, frozen=True):
     """A node of the process."""

@@ -127,6 +127,14 @@ class WorkflowPublished(Fact, frozen=True):
 
     plan: Plan
 
+    @property
+    def workflow(self) -> str:
+        return self.plan.workflow
+
+    @property
+    def version(self) -> int:
+        return self.plan.version
+
 
 class NodeCodePublished(Fact, frozen=True):
     """Named node code has a new current version."""

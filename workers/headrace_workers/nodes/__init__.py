@@ -1,45 +1,28 @@
-"""What workers do for workflows: the built-in nodes, stored code, and large payloads."""
+"""What workers do for workflows: the built-in nodes and stored code."""
 
 import logging
 import os
 import shutil
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from headrace_client.node_payloads import NodePayloads
-from headrace_client.operations import Async
-from headrace_schemas.processes.commands import BY_REFERENCE
 from headrace_schemas.tasks.nouns import Task
 from headrace_schemas.tasks.queues import WINDOW
 from headrace_schemas.workflows.builtins import HTTP, NOOP, SET_BLOCK, reserved_kind
 from headrace_schemas.workflows.nouns import Language
-
-if TYPE_CHECKING:
-    from headrace_workers.worker import Worker
+from headrace_workers.guard import guarded_client
+from headrace_workers.nodes import built_in, code
+from headrace_workers.worker import Worker
 
 _REQUESTS_AT_ONCE = 50
 
 logger = logging.getLogger("headrace.worker")
 
 
-def prepare(worker: "Worker") -> None:
-    """Gives the worker's handlers whole payloads, also where those travel by reference."""
-
-    @worker.prepare
-    async def fill(task: Task) -> Task:
-        if task.payload != BY_REFERENCE:
-            return task
-        payloads: NodePayloads[Async] = NodePayloads(worker.client._context)
-        return await payloads.fill(task)
-
-
-def register(worker: "Worker", allow_code: bool) -> None:
+def register(worker: Worker, allow_code: bool) -> None:
     """Serves `noop`, `http` and `set_block`, and with `allow_code` stored source."""
-    from headrace_workers.guard import guarded_client  # httpx is slow to import
-    from headrace_workers.nodes import built_in, code
-
     http = guarded_client()
-    worker.on_stop(http.aclose)
+    worker._on_stop(http.aclose)
     worker.handler(NOOP, concurrency=WINDOW)(_noop)
 
     def serve(name: str, function: Any, concurrency: int) -> None:

@@ -1,6 +1,6 @@
 """The nodes `http` and `set_block`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import quote
 
 import httpx
@@ -12,9 +12,7 @@ from headrace_schemas.workflows.builtins import C, HttpConfig, SetBlockConfig, r
 from headrace_schemas.workflows.references import resolve
 from headrace_workers.guard import AddressRefused
 from headrace_workers.responses import successful_body
-
-if TYPE_CHECKING:
-    from headrace_workers.worker import Worker
+from headrace_workers.worker import Worker
 
 
 async def call_http(http: httpx.AsyncClient, task: Task) -> dict[str, Any]:
@@ -45,7 +43,7 @@ async def call_http(http: httpx.AsyncClient, task: Task) -> dict[str, Any]:
         raise TaskError(error.message, retryable=False) from None
 
 
-async def set_block(worker: "Worker", task: Task) -> dict[str, Any]:
+async def set_block(worker: Worker, task: Task) -> dict[str, Any]:
     config = _config(task, SetBlockConfig)
     blocks = worker.client.using(workspace=task.workspace, source="workflow").blocks
     try:

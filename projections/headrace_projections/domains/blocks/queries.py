@@ -8,6 +8,7 @@ import msgspec
 import sqlalchemy as sa
 
 from headrace_projections.domains.blocks.tables import PROJECTION
+from headrace_projections.nouns import noun, rows_of
 from headrace_projections.queries import Snapshot
 from headrace_schemas.blocks.commands import no_such_block
 from headrace_schemas.blocks.nouns import Block, BlockChange, BlockOperation, Owner, Writer
@@ -59,9 +60,7 @@ def listed(
     cursor: str | None,
 ) -> Page[Block]:
     """`contains` is JSON text."""
-    query, now = sa.select(_blocks).where(_blocks.c.workspace == workspace), datetime.now(UTC)
-    if type is not None:
-        query = query.where(_blocks.c.type == type)
+    query, now = rows_of(_blocks, workspace, type=type), datetime.now(UTC)
     if contains is not None:
         part = sa.cast(sa.literal(contains, sa.Text), _blocks.c.data.type)
         query = query.where(_blocks.c.data.contains(part))
@@ -79,7 +78,7 @@ def history(
 ) -> Page[BlockChange]:
     page = snapshot.page(
         _of(key, _history),
-        lambda row: msgspec.convert(row, BlockChange, from_attributes=True),
+        noun(BlockChange),
         order=_ORDER,
         limit=limit,
         cursor=cursor,
@@ -91,7 +90,7 @@ def history(
 
 
 def _of(key: Key, view: sa.TableClause) -> sa.Select[Any]:
-    return sa.select(view).where(view.c.workspace == key.workspace, view.c.id == key.id)
+    return rows_of(view, key.workspace, id=key.id)
 
 
 def _made(entries: sa.Select[Any], version: int) -> sa.Select[Any]:

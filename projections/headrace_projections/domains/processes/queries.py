@@ -1,76 +1,53 @@
 """Reads of processes."""
 
-from typing import Any, NamedTuple, TypeVar
-
-import msgspec
-import sqlalchemy as sa
-
 from headrace_projections.domains.processes.handlers import PROJECTION
+from headrace_projections.nouns import noun, rows_of
 from headrace_projections.queries import Snapshot
+from headrace_schemas.keys import Key
 from headrace_schemas.pages import Page
 from headrace_schemas.processes.commands import no_such_process
 from headrace_schemas.processes.nouns import Node, Process, ProcessEvent
 
-T = TypeVar("T")
-
 _PROCESSES, _NODES, _EVENTS = map(PROJECTION.view, ("processes", "nodes", "process_events"))
 
 
-class Listing(NamedTuple):
-    """Which page, of the rows whose columns equal those in `wanted` that are not None."""
-
-    wanted: dict[str, Any]
-    limit: int
-    cursor: str | None
+def get_process(snapshot: Snapshot, key: Key) -> Process:
+    if (row := snapshot.first(rows_of(_PROCESSES, key.workspace, process_id=key.id))) is None:
+        raise no_such_process(key.id)
+    return noun(Process)(row)
 
 
-def get(view: Snapshot, workspace: str, process_id: str) -> Process:
-    row = view.first(_matching(_PROCESSES, {"workspace": workspace, "process_id": process_id}))
-    if row is None:
-        raise no_such_process(process_id)
-    return msgspec.convert(row._mapping, Process)
-
-
-def processes(view: Snapshot, listing: Listing) -> Page[Process]:
-    order = ("started_at", "process_id")
-    return _page(view, _PROCESSES, Process, order, listing, descending=True)
-
-
-def nodes(view: Snapshot, listing: Listing) -> Page[Node]:
-    return _of_process(view, _NODES, Node, "position", listing)
-
-
-def events(view: Snapshot, listing: Listing) -> Page[ProcessEvent]:
-    return _of_process(view, _EVENTS, ProcessEvent, "sequence", listing)
-
-
-def _of_process(
-    view: Snapshot, table: sa.TableClause, cls: type[T], order: str, listing: Listing
-) -> Page[T]:
-    page = _page(view, table, cls, (order,), listing)
-    if not page.items:
-        get(view, listing.wanted["workspace"], listing.wanted["process_id"])
-    return page
-
-
-def _page(
-    view: Snapshot,
-    table: sa.TableClause,
-    cls: type[T],
-    order: tuple[str, ...],
-    listing: Listing,
-    descending: bool = False,
-) -> Page[T]:
-    return view.page(
-        _matching(table, listing.wanted),
-        lambda row: msgspec.convert(row._mapping, cls),
-        order=[table.c[name] for name in order],
-        limit=listing.limit,
-        cursor=listing.cursor,
-        descending=descending,
+def list_processes(
+    snapshot: Snapshot,
+    workspace: str,
+    status: str | None,
+    workflow: str | None,
+    limit: int,
+    cursor: str | None,
+) -> Page[Process]:
+    query = rows_of(_PROCESSES, workspace, status=status, workflow=workflow)
+    order = [_PROCESSES.c.started_at, _PROCESSES.c.process_id]
+    return snapshot.page(
+        query, noun(Process), order=order, limit=limit, cursor=cursor, descending=True
     )
 
 
-def _matching(table: sa.TableClause, wanted: dict[str, Any]) -> sa.Select[Any]:
-    given = (table.c[name] == value for name, value in wanted.items() if value is not None)
-    return sa.select(table).where(*given)
+def list_nodes(
+    snapshot: Snapshot, key: Key, status: str | None, limit: int, cursor: str | None
+) -> Page[Node]:
+    query = rows_of(_NODES, key.workspace, process_id=key.id, status=status)
+    page = snapshot.page(query, noun(Node), order=[_NODES.c.position], limit=limit, cursor=cursor)
+    if not page.items:
+        get_process(snapshot, key)
+    return page
+
+
+def list_events(
+    snapshot: Snapshot, key: Key, node_id: str | None, limit: int, cursor: str | None
+) -> Page[ProcessEvent]:
+    query = rows_of(_EVENTS, key.workspace, process_id=key.id, node_id=node_id)
+    order = [_EVENTS.c.sequence]
+    page = snapshot.page(query, noun(ProcessEvent), order=order, limit=limit, cursor=cursor)
+    if not page.items:
+        get_process(snapshot, key)
+    return page
