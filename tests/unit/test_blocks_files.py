@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from headrace.files.blocks import FRAME_ID, canvas_of, read_items
+from headrace.files.blocks import FRAME_ID, canvas_of, read_blocks
 from headrace_schemas.errors import Refused
 
 
@@ -12,7 +12,9 @@ def read(tmp_path):
     def read(content):
         file = tmp_path / "file"
         file.write_bytes(content.encode() if isinstance(content, str) else content)
-        return [SimpleNamespace(**item._replace(place=None)._asdict()) for item in read_items(file)]
+        return [
+            SimpleNamespace(**item._replace(place=None)._asdict()) for item in read_blocks(file)
+        ]
 
     return read
 

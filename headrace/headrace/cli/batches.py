@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
-from headrace.cli.common import AsJson, Cursor, Limit, Workspace, errors, show
+from headrace.cli.common import ONLY_STATUS, AsJson, Cursor, Limit, Timeout, Workspace, errors, show
 from headrace.files.items import Format, read_items
 from headrace_client.client import Client
 from headrace_schemas.batches import (
@@ -18,8 +18,6 @@ from headrace_schemas.batches import (
 )
 
 app = typer.Typer()
-
-Timeout = Annotated[float, typer.Option(help="How long to wait. The batch goes on after that.")]
 
 
 @app.command()
@@ -103,7 +101,7 @@ def get(batch_id: str, workspace: Workspace = "default", as_json: AsJson = False
 
 @app.command("list")
 def list_batches(
-    status: Annotated[BatchStatus | None, typer.Option(help="Only with this status.")] = None,
+    status: Annotated[BatchStatus | None, ONLY_STATUS] = None,
     kind: Annotated[str | None, typer.Option(help="Only of this kind.")] = None,
     limit: Limit = 100,
     cursor: Cursor = None,
@@ -120,7 +118,7 @@ def list_batches(
 @app.command()
 def tasks(
     batch_id: str,
-    status: Annotated[TaskStatus | None, typer.Option(help="Only with this status.")] = None,
+    status: Annotated[TaskStatus | None, ONLY_STATUS] = None,
     limit: Limit = 100,
     cursor: Cursor = None,
     workspace: Workspace = "default",

@@ -3,7 +3,7 @@
 import importlib
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -15,7 +15,7 @@ from rich.table import Table
 
 from headrace_schemas import documents
 from headrace_schemas.errors import invalid
-from headrace_schemas.pages import Page
+from headrace_schemas.pages import MAX_PAGE, Page
 
 T = TypeVar("T")
 
@@ -23,6 +23,8 @@ Workspace = Annotated[str, typer.Option("--workspace", "-w", help="The workspace
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Limit = Annotated[int, typer.Option(help="How many to list.")]
 Cursor = Annotated[str | None, typer.Option(help="Go on from an earlier page.")]
+Timeout = Annotated[float, typer.Option(min=0, help="How long to wait. It goes on after that.")]
+ONLY_STATUS = typer.Option(help="Only with this status.")
 
 # Users' text must never be read as markup.
 console = Console(markup=False, emoji=False, highlight=False)
@@ -63,10 +65,25 @@ def show(value: Any, as_json: bool, columns: Sequence[str] | None = None) -> Non
     elif items := value.items if isinstance(value, Page) else value:
         names = columns or items[0].__struct_fields__
         console.print(table(names, ([getattr(item, name) for name in names] for item in items)))
-        if isinstance(value, Page) and value.next_cursor:
-            errors.print(f"more: --cursor {value.next_cursor}", soft_wrap=True)
+        if isinstance(value, Page):
+            offer_more(value)
     else:
         errors.print("none")
+
+
+def offer_more(page: Page[Any]) -> None:
+    if page.next_cursor:
+        errors.print(f"more: --cursor {page.next_cursor}", soft_wrap=True)
+
+
+def every_item(listing: Callable[..., Page[T]]) -> Iterator[T]:
+    """The items of all the pages of a list."""
+    cursor = None
+    while True:
+        page = listing(limit=MAX_PAGE, cursor=cursor)
+        yield from page.items
+        if not (cursor := page.next_cursor):
+            return
 
 
 def parse_json(argument: str, what: str) -> Any:

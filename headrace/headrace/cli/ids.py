@@ -20,7 +20,7 @@ def generate(
     group: str,
     biz_tag: str,
     count: Annotated[int, typer.Option("--count", "-n", help="Up to 100,000.")] = 1,
-    algorithm: Algorithm = Algorithm.SEGMENT,
+    algorithm: Annotated[Algorithm, typer.Option(help="What makes them.")] = Algorithm.SEGMENT,
     datacenter: Datacenter = None,
     workspace: Workspace = "default",
     as_json: AsJson = False,

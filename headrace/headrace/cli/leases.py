@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from headrace.cli.common import AsJson, Cursor, Limit, Workspace, show
+from headrace.cli.common import ONLY_STATUS, AsJson, Cursor, Limit, Workspace, show
 from headrace_client.client import Client
 from headrace_schemas.leases import LeaseStatus
 
@@ -61,7 +61,7 @@ def get(name: str, workspace: Workspace = "default", as_json: AsJson = False) ->
 
 @app.command("list")
 def list_leases(
-    status: LeaseStatus | None = None,
+    status: Annotated[LeaseStatus | None, ONLY_STATUS] = None,
     limit: Limit = 100,
     cursor: Cursor = None,
     workspace: Workspace = "default",

@@ -2,17 +2,17 @@
 
 import time
 from collections import Counter
+from functools import partial
 
 from msgspec import Struct
 from rich.console import Group
 from rich.live import Live
 from rich.text import Text
 
-from headrace.cli.common import errors, table, text
+from headrace.cli.common import errors, every_item, table, text
 from headrace_client.client import Client
 from headrace_schemas import documents
 from headrace_schemas.errors import Code, Unavailable
-from headrace_schemas.pages import MAX_PAGE
 from headrace_schemas.processes.nouns import Node, NodeStatus, Process
 from headrace_schemas.tasks.queues import RESERVED_PREFIX
 from headrace_schemas.workflows.builtins import NOOP, reserved_kind
@@ -41,12 +41,8 @@ class Picture(Struct, frozen=True):
 
 
 def look(hr: Client, process_id: str) -> Picture:
-    process, nodes, cursor = hr.processes.get(process_id), [], None
-    while True:
-        page = hr.processes.nodes(process_id, limit=MAX_PAGE, cursor=cursor, consistency="eventual")
-        nodes += page.items
-        if not (cursor := page.next_cursor):
-            break
+    process = hr.processes.get(process_id)
+    nodes = list(every_item(partial(hr.processes.nodes, process_id, consistency="eventual")))
     waiting = {node.kind for node in nodes if node.kind and node.status is NodeStatus.QUEUED}
     if waiting:
         waiting -= {node.kind for node in nodes if node.status is NodeStatus.RUNNING}

@@ -6,9 +6,11 @@ import msgspec
 import typer
 
 from headrace.cli.common import (
+    ONLY_STATUS,
     AsJson,
     Cursor,
     Limit,
+    Timeout,
     Workspace,
     console,
     errors,
@@ -26,7 +28,6 @@ app = typer.Typer()
 Wait = Annotated[
     bool, typer.Option("--wait", help="Show the nodes until it ends, and fail unless it is done.")
 ]
-Timeout = Annotated[float, typer.Option(min=0, help="How long to wait. It goes on after that.")]
 NewId = Annotated[str | None, typer.Option("--id", help="One id gives one run, for ever.")]
 Version = Annotated[int | None, typer.Option(help="The workflow's; by default, the current one.")]
 
@@ -57,7 +58,7 @@ def start(
 def rerun(
     process_id: str,
     from_node: Annotated[
-        str | None, typer.Option("--from", help="Run this node and those below it in any case.")
+        str | None, typer.Option(help="Run this node and those below it in any case.")
     ] = None,
     id: NewId = None,
     version: Version = None,
@@ -125,7 +126,7 @@ def show_process(
 
 @app.command("list")
 def list_processes(
-    status: Annotated[ProcessStatus | None, typer.Option(help="Only with this status.")] = None,
+    status: Annotated[ProcessStatus | None, ONLY_STATUS] = None,
     workflow: Annotated[str | None, typer.Option(help="Only of this workflow.")] = None,
     limit: Limit = 100,
     cursor: Cursor = None,
@@ -141,7 +142,7 @@ def list_processes(
 @app.command()
 def nodes(
     process_id: str,
-    status: Annotated[NodeStatus | None, typer.Option(help="Only with this status.")] = None,
+    status: Annotated[NodeStatus | None, ONLY_STATUS] = None,
     limit: Limit = 100,
     cursor: Cursor = None,
     workspace: Workspace = "default",
@@ -156,7 +157,7 @@ def nodes(
 @app.command()
 def events(
     process_id: str,
-    node: Annotated[str | None, typer.Option(help="Only this node's.")] = None,
+    node_id: Annotated[str | None, typer.Option(help="Only this node's.")] = None,
     limit: Limit = 100,
     cursor: Cursor = None,
     workspace: Workspace = "default",
@@ -164,7 +165,7 @@ def events(
 ) -> None:
     """List a process's events, oldest first."""
     with Client(workspace=workspace) as hr:
-        page = hr.processes.events(process_id, node_id=node, limit=limit, cursor=cursor)
+        page = hr.processes.events(process_id, node_id=node_id, limit=limit, cursor=cursor)
     show(page, as_json, ("time", "type", "node_id", "name", "executor_id", "payload"))
 
 

@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from rich.console import Console
+from rich.table import Table
 
 from headrace import Client
-from headrace.cli.common import table
 
 CANVAS = {
     "faq": ("text", {"label": "Untitled", "status": "new", "seen": 0}),
@@ -32,8 +32,11 @@ def show(hr: Client, console: Console) -> None:
         list(threads.map(race, RACERS))
     race("polling")  # a poller always comes round again, with what it read before
     priorities = {source.name: source.priority for source in hr.admin.sources()}
-    rows = [row for id in CANVAS for row in _winners(hr, id, priorities)]
-    console.print(table(("field", "value", "won by", "why"), rows))
+    table = Table("field", "value", "won by", "why", box=None, pad_edge=False)
+    for id in CANVAS:
+        for row in _winners(hr, id, priorities):
+            table.add_row(*map(str, row))
+    console.print(table)
     _merge(hr, console)
 
 

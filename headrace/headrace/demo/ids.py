@@ -8,7 +8,7 @@ from headrace import Client
 
 
 def show(hr: Client, console: Console) -> None:
-    console.rule("Identifiers")
+    console.rule("Identifiers: from memory, and never twice")
     orders = hr.ids.sequence("shop", "order-id")
     first = orders.next()
     console.print(f"The first order id is {first}.")

@@ -6,7 +6,7 @@ from headrace import Client, Refused
 
 
 def show(hr: Client, console: Console) -> None:
-    console.rule("Leases")
+    console.rule("Leases: a stalled holder is fenced out")
     stalled = hr.leases.acquire("deploy", holder="blue", ttl_seconds=1)
     console.print(f"blue takes the lease 'deploy' for 1 s with token {stalled.token}, and stalls.")
     with hr.leases.hold("deploy", holder="green", wait_seconds=30) as lease:

@@ -41,7 +41,7 @@ def _tell(hr: Client, console: Console, process_id: str) -> None:
 
 
 def show(hr: Client, console: Console) -> None:
-    console.rule("Workflows")
+    console.rule("Workflows: a rerun does only what changed")
     hr.using(source="workflow").blocks.put(BLOCK, {"status": "draft"})
     hr.using(source="user").blocks.set(BLOCK, "title", "Director's cut")
 

@@ -9,10 +9,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from headrace.files.places import refused_at
 from headrace_schemas.blocks import Block
 from headrace_schemas.blocks.commands import DEFAULT_TYPE
 from headrace_schemas.documents import dump_checked
-from headrace_schemas.errors import Refused, invalid
+from headrace_schemas.errors import invalid
 from headrace_schemas.fields import check_name
 
 FRAME_ID = "_canvas"
@@ -30,18 +31,18 @@ class Item(NamedTuple):
     meta: dict[str, Any]
 
 
-def read_items(path: Path) -> list[Item]:
+def read_blocks(path: Path) -> list[Item]:
     """The blocks of a canvas, a JSON array or JSON Lines. Refuses the file if any is bad."""
-    try:
+    with refused_at(path):
+        try:
+            text = path.read_bytes().decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            raise invalid(f"byte {error.start} is not UTF-8; save the file as UTF-8") from None
         items: dict[str, Item] = {}
-        for item in _items(path.read_bytes().decode("utf-8-sig")):
+        for item in _items(text):
             if (first := items.setdefault(item.id, item)) is not item:
                 raise invalid(f"{item.place}: the id {item.id!r} is also at {first.place}")
         return list(items.values())
-    except UnicodeDecodeError as error:
-        raise invalid(f"{path}: byte {error.start} is not UTF-8; save the file as UTF-8") from None
-    except Refused as error:
-        raise Refused(error.code, f"{path}: {error.message}", error.details) from None
 
 
 def _items(text: str) -> list[Item]:
@@ -99,7 +100,7 @@ def _canvas_items(canvas: dict[str, Any], prefix: str) -> list[Item]:
 
 
 def _item(place: str, value: Any, marks: dict[str, bool] | None = None) -> Item:
-    try:
+    with refused_at(place):
         if not isinstance(value, dict) or "id" not in value:
             raise invalid("a block must be an object with an `id`")
         meta = {**_DEFAULTS, **value, **(marks or {})}
@@ -109,8 +110,6 @@ def _item(place: str, value: Any, marks: dict[str, bool] | None = None) -> Item:
         dump_checked(data := meta.pop("data"), "`data`")
         dump_checked(meta, "what is beside `data`")
         return Item(place, id, type, data, meta)
-    except Refused as error:
-        raise Refused(error.code, f"{place}: {error.message}", error.details) from None
 
 
 def canvas_of(blocks: Iterable[Block]) -> dict[str, Any]:

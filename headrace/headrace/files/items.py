@@ -12,6 +12,7 @@ from io import StringIO
 from pathlib import Path
 from typing import Any
 
+from headrace.files.places import refused_at
 from headrace_schemas import documents
 from headrace_schemas.errors import Code, Refused, invalid
 from headrace_schemas.limits import BATCH_ITEMS, COMMAND_BYTES, DOCUMENT_BYTES
@@ -46,7 +47,7 @@ def read_items(
     delimiter: str | None = None,
 ) -> list[Any]:
     """An array's elements, a value for each line, or an object of texts for each CSV row."""
-    try:
+    with refused_at("standard input" if path == STDIN else path):
         format = format or _SUFFIXES.get(path.suffix.lower())
         if format is None:
             raise invalid("say what it holds, with --format json, jsonl or csv")
@@ -54,9 +55,6 @@ def read_items(
         if format is Format.CSV:
             return _checked(_csv_rows(text, delimiter))
         return _checked(_json_array(text) if format is Format.JSON else _json_lines(text))
-    except Refused as error:
-        name = "standard input" if path == STDIN else path
-        raise Refused(error.code, f"{name}: {error.message}", error.details) from None
 
 
 def _text(path: Path, encoding: str) -> str:
