@@ -1,12 +1,25 @@
-"""What `import headrace` offers."""
+"""What `import headrace` offers, and every later release keeps.
+
+A name is here if users construct it, catch it, compare with it or project it, or if it is a handle
+or a thing that a domain stores. Receipts and operators' results are only read, by their fields.
+"""
 
 from headrace_client.client import AsyncClient, Client, Pipeline
 from headrace_client.events import Watch
 from headrace_client.ids import IdSequence
 from headrace_client.leases import HeldLease
 from headrace_projections.projection import Delete, Insert, Projection, Update, Upsert
-from headrace_schemas.api_keys import ApiKey, Scope
-from headrace_schemas.batches import Batch, BatchAccepted, BatchStatus, BatchTask, TaskStatus
+from headrace_schemas.api_keys import Scope
+from headrace_schemas.batches import (
+    Batch,
+    BatchEnded,
+    BatchEnqueued,
+    BatchProgressed,
+    BatchStatus,
+    BatchStopped,
+    BatchTask,
+    TaskStatus,
+)
 from headrace_schemas.blocks import (
     Block,
     BlockChange,
@@ -14,30 +27,32 @@ from headrace_schemas.blocks import (
     BlockOperation,
     BlockUnchanged,
     BlockUpdated,
-    BlockWrite,
     FieldUpdate,
     Outcome,
 )
 from headrace_schemas.errors import Code, HeadraceError, OutcomeUnknown, Refused, Unavailable
-from headrace_schemas.ids.nouns import Algorithm, Id
-from headrace_schemas.ids.sequences import IdRangeGranted, SequenceNearlyExhausted
+from headrace_schemas.ids.nouns import Algorithm
+from headrace_schemas.ids.sequences import IdRangeGranted, IdSourceSwitched, SequenceNearlyExhausted
 from headrace_schemas.leases import (
     Fence,
     Lease,
     LeaseGranted,
     LeaseLapsed,
     LeaseReleased,
+    LeaseRenewed,
     LeaseStatus,
 )
 from headrace_schemas.messages import Event
 from headrace_schemas.pages import Page
-from headrace_schemas.pressure import Pressure, PressureLevel, Priority
+from headrace_schemas.pressure import PressureLevel, Priority
 from headrace_schemas.processes.facts import (
     CustomEventEmitted,
     NodeFailed,
+    NodesSkipped,
     NodeStarted,
     NodeSucceeded,
     ProcessEnded,
+    ProcessRetried,
     ProcessStarted,
 )
 from headrace_schemas.processes.nouns import (
@@ -48,7 +63,6 @@ from headrace_schemas.processes.nouns import (
     ProcessEventType,
     ProcessStatus,
 )
-from headrace_schemas.settings import Kind, Source
 from headrace_schemas.tasks.nouns import Task, TaskError
 from headrace_schemas.wallets import (
     BatchSettled,
@@ -58,18 +72,21 @@ from headrace_schemas.wallets import (
     Movement,
     Wallet,
 )
-from headrace_schemas.webhooks import Delivery, DeliveryStatus
+from headrace_schemas.webhooks import Delivery, DeliveryAttempted, DeliveryStatus
+from headrace_schemas.workflows.messages import WorkflowPublished
 from headrace_schemas.workflows.nouns import Workflow
 from headrace_workers.worker import Worker
 
 __all__ = [
     "Algorithm",
-    "ApiKey",
     "AsyncClient",
     "Batch",
-    "BatchAccepted",
+    "BatchEnded",
+    "BatchEnqueued",
+    "BatchProgressed",
     "BatchSettled",
     "BatchStatus",
+    "BatchStopped",
     "BatchTask",
     "Block",
     "BlockChange",
@@ -77,7 +94,6 @@ __all__ = [
     "BlockOperation",
     "BlockUnchanged",
     "BlockUpdated",
-    "BlockWrite",
     "Client",
     "Code",
     "CreditsFrozen",
@@ -85,21 +101,22 @@ __all__ = [
     "CustomEventEmitted",
     "Delete",
     "Delivery",
+    "DeliveryAttempted",
     "DeliveryStatus",
     "Event",
     "Fence",
     "FieldUpdate",
     "HeadraceError",
     "HeldLease",
-    "Id",
     "IdRangeGranted",
     "IdSequence",
+    "IdSourceSwitched",
     "Insert",
-    "Kind",
     "Lease",
     "LeaseGranted",
     "LeaseLapsed",
     "LeaseReleased",
+    "LeaseRenewed",
     "LeaseStatus",
     "LedgerEntry",
     "Movement",
@@ -108,24 +125,24 @@ __all__ = [
     "NodeStarted",
     "NodeStatus",
     "NodeSucceeded",
+    "NodesSkipped",
     "Outcome",
     "OutcomeUnknown",
     "Page",
     "Pipeline",
-    "Pressure",
     "PressureLevel",
     "Priority",
     "Process",
     "ProcessEnded",
     "ProcessEvent",
     "ProcessEventType",
+    "ProcessRetried",
     "ProcessStarted",
     "ProcessStatus",
     "Projection",
     "Refused",
     "Scope",
     "SequenceNearlyExhausted",
-    "Source",
     "Task",
     "TaskError",
     "TaskStatus",
@@ -136,4 +153,5 @@ __all__ = [
     "Watch",
     "Worker",
     "Workflow",
+    "WorkflowPublished",
 ]
