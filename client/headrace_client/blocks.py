@@ -262,8 +262,9 @@ class Blocks(Domain[M]):
             for ignored, loss in zip(body.ignored, losses, strict=True):
                 results[ignored["index"]] = loss
         outcome = losses[0].outcome if losses else Outcome.APPLIED
-        fields = (*block_fields(body, time_us), outcome, results or losses)
-        return BlockWrite(self._workspace, id, *fields, lost=[loss.field_path for loss in losses])
+        lost = [loss.field_path for loss in losses]
+        fields: tuple[Any, ...] = (*block_fields(body, time_us), outcome, results or losses, lost)
+        return BlockWrite(self._workspace, id, *fields)
 
     @operation
     def list(

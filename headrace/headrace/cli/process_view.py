@@ -64,11 +64,11 @@ def draw(picture: Picture, rows: int | None) -> Group:
     chosen = sorted(sorted(range(len(nodes)), key=lambda i: ranks[nodes[i].status])[:rows])
     listed = table(("node", "status", "attempts", "seconds", ""), ())
     for node in (nodes[index] for index in chosen):
-        status = Text(node.status, _STYLES[node.status])
-        took = node.ended_at and node.started_at and node.ended_at - node.started_at
-        seconds = "" if took is None else f"{took.total_seconds():.2f}"
+        label, seconds = Text(node.status, _STYLES[node.status]), ""
+        if node.started_at and node.ended_at:
+            seconds = f"{(node.ended_at - node.started_at).total_seconds():.2f}"
         detail = _detail(node, picture.unserved_kinds)
-        listed.add_row(text(node.node_id), status, str(node.attempts or ""), seconds, detail)
+        listed.add_row(text(node.node_id), label, str(node.attempts or ""), seconds, detail)
     notes = [_advice(kind) for kind in picture.unserved_kinds]
     if hidden := len(nodes) - len(chosen):
         notes.insert(0, f"and {hidden:,} more nodes")
