@@ -13,10 +13,11 @@ from tests.support.gateway import Gateway
 from tests.support.receiver import Receiver
 from tests.support.waiting import wait_until
 
-WAIT_MS = 15_000
+WAIT_MS = 60_000  # only ends a test that has failed
 MARKUP = '<img src=x onerror=alert(1)><b class="planted">&amp; 100%25 #?\'Ü😀'
 BIG = 2**63 + 1
 
+pytestmark = pytest.mark.timeout(900)  # the first may have to install Chromium
 expect.set_options(timeout=WAIT_MS)
 
 
@@ -60,7 +61,10 @@ def page(browser, site, tmp_path):
     faults, requested = [], []
     context.on("weberror", lambda error: faults.append(error.error.stack))
     context.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-    context.on("console", lambda line: faults.extend(re.findall(".*Security Policy.*", line.text)))
+    context.on(
+        "console",
+        lambda line: faults.extend(re.findall(".*(?:Security Policy|Trusted).*", line.text)),
+    )
     context.on("request", lambda request: requested.append(request.url))
     page = context.new_page()
     yield page
@@ -139,6 +143,7 @@ def test_the_files_are_public_under_a_strict_policy(site):
         policy = response.headers["content-security-policy"]
         assert response.status_code == 200
         assert "default-src 'none'" in policy and "unsafe" not in policy
+    assert site.gateway.root.get("/console/..%2F__init__.py").status_code == 404
 
 
 def test_the_link_signs_in_and_shared_links_hold_no_key(page, site, hr, workspace):

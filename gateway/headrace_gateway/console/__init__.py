@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from litestar import Router, get
-from litestar.response import File
-from litestar.static_files import create_static_files_router
+from litestar import Response, get
+from litestar.exceptions import NotFoundException
+from litestar.params import FromPath
 from litestar.types import ControllerRouterHandler
 
-_FILES = Path(__file__).parent / "static"
+_STATIC = Path(__file__).parent / "static"
 _POLICY = (
     "default-src 'none'",
     "script-src 'self'",
@@ -25,13 +25,36 @@ _HEADERS = {
     "referrer-policy": "no-referrer",
     "cache-control": "no-cache",  # or an upgrade could leave a browser with modules of two releases
 }
+_TYPES = {
+    ".html": "text/html",
+    ".js": "text/javascript",
+    ".css": "text/css",
+    ".svg": "image/svg+xml",
+    ".txt": "text/plain",
+}
+_FILES = {
+    f"/{file.relative_to(_STATIC).as_posix()}": file
+    for file in _STATIC.rglob("*")
+    if file.suffix in _TYPES
+}
 
 
-@get("/")
-async def index() -> File:
-    return File(_FILES / "index.html", media_type="text/html", content_disposition_type="inline")
+@get("/", sync_to_thread=True)
+def index() -> Response[bytes]:
+    return _serve("/index.html")
+
+
+# Litestar's router for static files would leave the headers out.
+@get("/console/{name:path}", sync_to_thread=True)
+def static(name: FromPath[str]) -> Response[bytes]:
+    return _serve(name)
+
+
+def _serve(name: str) -> Response[bytes]:
+    if (file := _FILES.get(name)) is None:
+        raise NotFoundException
+    return Response(file.read_bytes(), media_type=_TYPES[file.suffix], headers=_HEADERS)
 
 
 def routes() -> list[ControllerRouterHandler]:
-    files = create_static_files_router("/console", [_FILES], name="console")
-    return [Router("/", route_handlers=[index, files], response_headers=_HEADERS)]
+    return [index, static]

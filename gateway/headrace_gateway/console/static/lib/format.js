@@ -17,7 +17,8 @@ const UNITS = [
 
 export function span(ms) {
   const [size, unit] = UNITS.find(([size]) => ms >= size) ?? [1, "ms"];
-  return `${Number((Math.max(0, ms) / size).toFixed(ms < size * 10 ? 1 : 0))} ${unit}`;
+  const steps = ms < size * 10 ? 10 : 1;
+  return `${Math.floor((Math.max(0, ms) / size) * steps) / steps} ${unit}`;
 }
 
 export function relative(ms) {

@@ -3,6 +3,7 @@
 
 const MARGIN = 16;
 const LAYER_GAP = 40;
+const WIDEST = 300;
 const ROOMY = { width: 156, least: 112, height: 48, gap: 16 };
 const PACKED = { width: 104, height: 26, gap: 4 };
 const FRAME = { padding: 8, title: 24 };
@@ -19,8 +20,9 @@ export function layOut(nodes, width) {
       parents.reduce((all, id) => all + middle(anchor(boxes.get(id))), 0) / (parents.length || 1);
     const pulls = new Map(layer.map((node) => [node, pull(node)]));
     layer.sort((a, b) => pulls.get(a) - pulls.get(b) || byName(a.node_id, b.node_id));
-    const fitting = Math.min(ROOMY.width, (room + ROOMY.gap) / layer.length - ROOMY.gap);
-    if (fitting >= ROOMY.least) {
+    const share = (room + ROOMY.gap) / layer.length - ROOMY.gap;
+    const fitting = Math.min(share, Math.max(ROOMY.width, widthOfNames(layer) * 1.1));
+    if (layer.length === 1 || fitting >= Math.max(ROOMY.least, widthOfNames(layer))) {
       const step = fitting + ROOMY.gap;
       const left = (width - step * layer.length + ROOMY.gap) / 2;
       layer.forEach(({ node_id }, i) =>
@@ -50,11 +52,16 @@ function layers(nodes) {
   return found;
 }
 
+/** An estimate, since measuring a thousand labels is slow. */
+function widthOfNames(layer) {
+  const longest = layer.reduce((most, node) => Math.max(most, node.node_id.length), 0);
+  return Math.min(WIDEST, 36 + 7.5 * longest);
+}
+
 function pack(layer, frame, boxes) {
   const { gap, height } = PACKED;
   const room = frame.width - 2 * FRAME.padding + gap;
-  const longest = layer.reduce((most, node) => Math.max(most, node.node_id.length), 0);
-  const wanted = Math.min(260, Math.max(PACKED.width, 34 + 7 * longest));
+  const wanted = Math.max(PACKED.width, widthOfNames(layer));
   const columns = Math.max(1, Math.floor(room / (wanted + gap)));
   layer.forEach(({ node_id }, i) =>
     boxes.set(node_id, {

@@ -57,7 +57,7 @@ function Deployment() {
       <${Partitions} ...${query.data} />
       <${Card} title="Workers">
         <${Table}
-          rows=${query.data.workers}
+          rows=${byWorker(query.data.workers)}
           columns=${WORKER_COLUMNS}
           empty="No worker has asked for tasks in the last two minutes."
         />
@@ -89,7 +89,7 @@ function Health({ warnings, rates, pressure, partitions, workers }) {
       <//>
       <${Figure} label="Lag" value=${count(sum(partitions, "lag"))}>commands to decide<//>
       <${Pressure} of=${pressure} />
-      <${Figure} label="Workers" value=${count(new Set(workers.map((w) => w.worker_id)).size)}>
+      <${Figure} label="Workers" value=${count(byWorker(workers).length)}>
         ${plural(pressure.open_tasks, "open task")} here
       <//>
       <${Figure} label="Dead letters" value=${count(sum(partitions, "dead_letters"))}>
@@ -133,11 +133,15 @@ function Newest({ section, columns, first }) {
   <//>`;
 }
 
+/** The status has a row for each kind that a worker serves. */
+const byWorker = (rows) => [...Map.groupBy(rows, (row) => row.worker_id).values()];
+const distinct = (values) => [...new Set(values)].join(", ");
+
 const WORKER_COLUMNS = {
-  Worker: (worker) => worker.worker_id,
-  Kind: (worker) => worker.kind,
-  Workspace: (worker) => worker.workspace ?? "all",
-  Seen: (worker) => html`<${Time} at=${worker.last_seen_at} />`,
+  Worker: ([first]) => html`<span class="id" title=${first.worker_id}>${first.worker_id}</span>`,
+  Kinds: (rows) => distinct(rows.map((row) => row.kind)),
+  Workspace: (rows) => distinct(rows.map((row) => row.workspace ?? "all")),
+  Seen: (rows) => html`<${Time} at=${rows.map((row) => row.last_seen_at).sort().at(-1)} />`,
 };
 
 const DEAD_LETTER_COLUMNS = {

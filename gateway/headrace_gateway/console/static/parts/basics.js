@@ -5,14 +5,15 @@ import { html, store, useEffect } from "../lib/preact.js";
 import { link } from "../lib/route.js";
 import { isOperator } from "../lib/session.js";
 
-const TONES = {
-  good: "done completed succeeded delivered held GREEN ready live top_up node_result",
-  busy: "running node_started freeze",
-  warn: "queued partial cancelling YELLOW outranked stale lapsed reconnecting degraded",
-  bad: "failed RED node_error deleted",
-};
-export const tone = (status) =>
-  Object.keys(TONES).find((name) => TONES[name].split(" ").includes(status)) ?? "idle";
+const TONES = new Map(
+  Object.entries({
+    good: "done completed succeeded delivered held GREEN live top_up node_result",
+    busy: "running node_started freeze",
+    warn: "queued partial cancelling YELLOW outranked stale lapsed reconnecting",
+    bad: "failed RED node_error deleted",
+  }).flatMap(([name, statuses]) => statuses.split(" ").map((status) => [status, name])),
+);
+export const tone = (status) => TONES.get(status) ?? "idle";
 
 export const Status = ({ of }) =>
   html`<span class="status ${tone(of)}">${words(of).toLowerCase()}</span>`;

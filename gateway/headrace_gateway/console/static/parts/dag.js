@@ -53,15 +53,16 @@ export function Dag({ nodes, selected, onSelect }) {
   return html`
     <${Legend} ...${{ nodes, selected, onSelect }} />
     ${nodes.length >= MAP_FROM_NODES &&
-    html`<div class="map" aria-hidden="true" onClick=${pick}>
-      ${nodes.map(
-        ({ node_id, status }) => html`<i class=${tone(status)} data-node=${node_id} title=${node_id} />`,
-      )}
-    </div>`}
+    html`<div class="map" aria-hidden="true" onClick=${pick}><${Squares} nodes=${nodes} /></div>`}
     <div class="dag" ref=${view} onClick=${pick} onKeyDown=${move}>
       ${layout ? html`<${Drawing} ...${{ nodes, layout, selected }} />` : null}
     </div>
   `;
+}
+
+function Squares({ nodes }) {
+  const square = ({ node_id: id, status }) => html`<i class=${tone(status)} data-node=${id} title=${id} />`;
+  return useMemo(() => nodes.map(square), [nodes]);
 }
 
 function Legend({ nodes, selected, onSelect }) {
@@ -80,13 +81,14 @@ function Legend({ nodes, selected, onSelect }) {
   return html`<div class="legend">${Object.keys(MARKS).map(entry)}</div>`;
 }
 
+const place = ({ x, y, width, height }) => ({
+  left: `${x}px`,
+  top: `${y}px`,
+  width: `${width}px`,
+  height: `${height}px`,
+});
+
 function Drawing({ nodes, layout: { boxes, frames, links, height }, selected }) {
-  const place = ({ x, y, width, height }) => ({
-    left: `${x}px`,
-    top: `${y}px`,
-    width: `${width}px`,
-    height: `${height}px`,
-  });
   const [near, lit] = [new Set(), new Set()];
   for (const { node_id, parents } of nodes) {
     for (const parent of parents) {
@@ -96,22 +98,17 @@ function Drawing({ nodes, layout: { boxes, frames, links, height }, selected }) 
     }
   }
   const tabStop = boxes.has(selected) ? selected : nodes[0].node_id;
-  const draw = (node) => {
-    const { node_id: id, status } = node;
-    const box = boxes.get(id);
-    return html`<button
-      key=${id}
-      class="node ${tone(status)} ${status} ${near.has(id) ? "near" : ""}"
-      style=${place(box)}
-      data-node=${id}
-      title=${id}
-      aria-label="${id}, ${status}"
-      aria-pressed=${id === selected}
-      tabindex=${id === tabStop ? 0 : -1}
-    >
-      <i>${MARKS[status]}</i><b>${id}</b>${!box.frame && html`<small>${caption(node)}</small>`}
-    </button>`;
-  };
+  const draw = (node) =>
+    html`<${Box}
+      key=${node.node_id}
+      id=${node.node_id}
+      status=${node.status}
+      note=${boxes.get(node.node_id).frame ? null : caption(node)}
+      box=${boxes.get(node.node_id)}
+      near=${near.has(node.node_id)}
+      chosen=${node.node_id === selected}
+      tabStop=${node.node_id === tabStop}
+    />`;
   return html`<div class="drawing" style=${{ height: `${height}px` }}>
     <svg aria-hidden="true"><path d=${links} /><path class="lit" d=${[...lit].join("")} /></svg>
     ${frames.map(
@@ -119,6 +116,23 @@ function Drawing({ nodes, layout: { boxes, frames, links, height }, selected }) 
     )}
     ${nodes.map(draw)}
   </div>`;
+}
+
+/** Of a thousand boxes, only those that changed are drawn again. */
+function Box({ id, status, note, box, near, chosen, tabStop }) {
+  const draw = () =>
+    html`<button
+      class="node ${tone(status)} ${status} ${near ? "near" : ""}"
+      style=${place(box)}
+      data-node=${id}
+      title=${id}
+      aria-label="${id}, ${status}"
+      aria-pressed=${chosen}
+      tabindex=${tabStop ? 0 : -1}
+    >
+      <i>${MARKS[status]}</i><b>${id}</b>${note && html`<small>${note}</small>`}
+    </button>`;
+  return useMemo(draw, [status, note, box, near, chosen, tabStop]);
 }
 
 function caption({ status, reused, started_at, ended_at }) {
