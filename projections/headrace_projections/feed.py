@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
+from itertools import islice
 from typing import Any, Protocol, Self
 
 import sqlalchemy as sa
@@ -20,6 +21,8 @@ from headrace_schemas.fields import clean_text
 
 Marks = dict[tuple[int, int], Mark]
 """By generation and partition."""
+
+_TRANSACTION_ROWS = 50_000  # one small event can be 10,000 rows
 
 # A swap locks the generation's row, so it and this statement take turns.
 _ADVANCE = """
@@ -120,7 +123,12 @@ class Feed:
         ]
         if not moves:
             return
-        changes = [list(self._changes(target, entries)) for target in targets]
+        most = _TRANSACTION_ROWS if len(entries) > 1 else None
+        changes = [list(islice(self._changes(target, entries), most)) for target in targets]
+        if most in map(len, changes):
+            self._commit(targets, entries[: len(entries) // 2])
+            self._commit(targets, entries[len(entries) // 2 :])
+            return
         with self._database.transaction() as connection:
             moved = connection.exec_driver_sql(_ADVANCE, (documents.dump(moves).decode(),))
             if moved.rowcount != len(moves):

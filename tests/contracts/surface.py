@@ -20,6 +20,21 @@ from headrace_schemas.environment import variable
 from tests.contracts.reference import SETTINGS
 
 RECORD = Path(__file__).with_name("surface.txt")
+# Fields of public events that only `evolve` reads.
+INTERNAL = {
+    "ProcessStarted.plan",
+    "ProcessStarted.parent",
+    "WorkflowPublished.plan",
+    "CreditsFrozen.digest",
+    "Balance.movements",
+    "BatchProgress.offered",
+    "IdRangeGranted.tokens",
+    "IdRangeGranted.filled_us",
+    "IdRangeGranted.skipped",
+    "LeaseGranted.ticket",
+    "NodeFailed.resumes",
+    "NodeStarted.due_us",
+}
 
 
 def _signature(name, function):
@@ -49,8 +64,9 @@ def _members(cls, reached):
         yield from (f"{name}.{member.name} = {member.value!r}" for member in cls)
         return
     for field in msgspec.structs.fields(cls) if issubclass(cls, msgspec.Struct) else ():
-        yield f"{name}.{field.name}"
-        reached += _classes(field.type)
+        if f"{name}.{field.name}" not in INTERNAL:
+            yield f"{name}.{field.name}"
+            reached += _classes(field.type)
     ours = {a for base in cls.__mro__ if base.__module__.startswith("headrace") for a in vars(base)}
     constructed = name in headrace.__all__ and name not in (
         "Pipeline",

@@ -14,11 +14,11 @@ from ruamel.yaml import YAML
 
 from headrace.cli import COMMANDS
 from headrace.stack.ports import free_port
+from headrace.stack.tools import conda
 from headrace_log.topics import Topic
 from headrace_schemas.environment import variable
 from tests.contracts.reference import SETTINGS
 from tests.support.gateway import Gateway, ok
-from tests.support.programs import conda
 from tests.support.waiting import wait_until
 from tests.support.wire import Wire
 
@@ -29,7 +29,9 @@ TRACE = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
 
 def test_compose_accepts_its_file_and_it_uses_only_real_commands_and_settings():
     compose = next(
-        path for path in conda("docker-compose").rglob("docker-compose") if path.is_file()
+        path
+        for path in conda("compose", "Compose", "docker-compose").rglob("docker-compose")
+        if path.is_file()
     )
     secrets = {"POSTGRES_PASSWORD": "a", "HEADRACE_MASTER_KEY": "b"}
     command = [compose, "--profile", "monitoring", "config", "--format", "json"]
@@ -43,7 +45,7 @@ def test_compose_accepts_its_file_and_it_uses_only_real_commands_and_settings():
 
 
 def test_promtool_accepts_the_configuration_the_alerts_and_the_dashboards_queries(tmp_path):
-    promtool = conda("prometheus") / "bin" / "promtool"
+    promtool = conda("prometheus", "Prometheus", "prometheus") / "bin" / "promtool"
     subprocess.run([promtool, "check", "config", DEPLOY / "prometheus.yml"], check=True)
     panels = json.loads((DEPLOY / "grafana/dashboard.json").read_text())["panels"]
     queries = [t["expr"].replace("$__rate_interval", "1m") for p in panels for t in p["targets"]]

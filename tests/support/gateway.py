@@ -109,6 +109,6 @@ class Valkey(Child):
         self.url = f"redis://{LOOPBACK}:{self.port}"
 
     def start(self):
-        program = tools._conda("valkey-9", "Valkey", "valkey-server 9.*") / "bin" / "valkey-server"
+        program = tools.conda("valkey-9", "Valkey", "valkey-server 9.*") / "bin" / "valkey-server"
         self.spawn([program, "--bind", LOOPBACK, "--port", str(self.port), "--save", ""])
         self.wait_ready()

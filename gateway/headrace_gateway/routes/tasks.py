@@ -50,9 +50,11 @@ class _Reach(TypedDict):
 @post("/claim", policy=WORK, status_code=200)
 async def claim_tasks(request: Call, data: TaskClaim) -> Items[Task]:
     """Leases up to `limit` tasks, waiting up to `wait_seconds` for the first."""
+    caller = request.caller
     tasks = await request.hr.tasks.claim(
-        data.kind if request.caller.operator else check_kind(data.kind),
-        worker_id=data.worker_id,
+        data.kind if caller.operator else check_kind(data.kind),
+        # A queue knows what each worker id holds, so no workspace may use another's.
+        worker_id=data.worker_id if caller.operator else f"{caller.workspace}:{data.worker_id}",
         limit=data.limit,
         lease_seconds=data.lease_seconds,
         wait_seconds=data.wait_seconds,

@@ -36,7 +36,7 @@ def cache_dir() -> Path:
 
 def postgres_bin() -> Path:
     # The major version is part of the data directory's format.
-    return _conda("postgresql-18", "PostgreSQL", "postgresql 18.*") / "bin"
+    return conda("postgresql-18", "PostgreSQL", "postgresql 18.*") / "bin"
 
 
 def java() -> Path:
@@ -48,7 +48,7 @@ def kafka_jars() -> Path:
     name = f"kafka-{hashlib.sha256(listing.encode()).hexdigest()[:12]}"
 
     def fill(target: Path) -> None:
-        _copy_jars(target)
+        copy_jars(HERE, target)
         check_jars(target, listing)
 
     return cached(name, fill)
@@ -102,10 +102,10 @@ def _system_java() -> Path | None:
 
 
 def _conda_java() -> Path:
-    return _conda("openjdk-21", "Java and Maven", "openjdk 21.*", "maven 3.*")
+    return conda("openjdk-21", "Java and Maven", "openjdk 21.*", "maven 3.*")
 
 
-def _conda(name: str, what: str, *specs: str) -> Path:
+def conda(name: str, what: str, *specs: str) -> Path:
     def fill(target: Path) -> None:
         command = [sys.executable, "-P", "-m", "headrace.stack.conda", str(target), *specs]
         _download(f"{what} from conda-forge", command, {})
@@ -113,7 +113,8 @@ def _conda(name: str, what: str, *specs: str) -> Path:
     return cached(name, fill)
 
 
-def _copy_jars(target: Path) -> None:
+def copy_jars(project: Path, target: Path) -> None:
+    """Downloads what the project's `pom.xml` depends on."""
     with tempfile.TemporaryDirectory(dir=target) as work:
         options = [f"-Dmaven.repo.local={work}/repository", f"-DoutputDirectory={target}"]
         variables = {}
@@ -126,7 +127,7 @@ def _copy_jars(target: Path) -> None:
             if authorities := ssl.create_default_context().get_ca_certs(binary_form=True):
                 Path(work, "trust.jks").write_bytes(_trust_store(authorities))
                 options.append(f"-Djavax.net.ssl.trustStore={work}/trust.jks")
-        pom = shutil.copy(HERE / "pom.xml", work)
+        pom = shutil.copy(project / "pom.xml", work)
         command = [maven, "-B", "-q", "-f", pom, COPY_DEPENDENCIES, "-DincludeScope=runtime"]
         _download("Kafka from Maven Central", [*command, *options], variables)
 
