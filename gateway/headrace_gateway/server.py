@@ -21,6 +21,7 @@ from headrace_gateway.settings import GatewaySettings, listed
 from headrace_schemas.errors import Code, Refused
 
 DEFAULT_PORTS = range(8080, 8180)
+_ACCEPTS = 32
 _BACKLOG = 4096
 _UNREAD_MS = 60_000
 
@@ -52,7 +53,9 @@ class Gateway:
                 scheme = "https" if settings.tls_cert_file else "http"
                 host = f"[{host}]" if ":" in host else host
                 logger.info("the gateway listens on %s://%s:%d", scheme, host, port)
-                await server.serve([listener])
+                # libuv accepts one connection a socket in each turn of the loop, and turns are
+                # long under load: new callers would wait unanswered instead of getting a 503.
+                await server.serve([listener, *(listener.dup() for _ in range(_ACCEPTS - 1))])
 
     def _configure(self) -> uvicorn.Config:
         settings = self._settings
