@@ -25,7 +25,7 @@ _OUTPUT_BYTES = 1200  # of the end of what failed code printed
 
 
 class CodeConfig(Struct, frozen=True):
-    code_memory_mb: Annotated[int, Meta(ge=128)] = 512
+    code_memory_mb: Annotated[int, Meta(ge=128, description="Memory for a stored program")] = 512
 
 
 def memory_mb() -> int:
