@@ -125,7 +125,7 @@ class Feed:
             return
         most = _TRANSACTION_ROWS if len(entries) > 1 else None
         changes = [list(islice(self._changes(target, entries), most)) for target in targets]
-        if most in map(len, changes):
+        if any(len(rows) == most for rows in changes):
             self._commit(targets, entries[: len(entries) // 2])
             self._commit(targets, entries[len(entries) // 2 :])
             return

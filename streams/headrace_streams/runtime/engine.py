@@ -162,8 +162,8 @@ class Engine:
         except (OSError, MemoryError):
             raise
         except Exception as bug:
-            self._state.stage({timer: None}, self.batch.rows)  # or it would spin the partition
             self._bug(Stored(record.offset, 0, key.encode(), b"", ()), TIMER, key, bug)
+        self._state.stage({timer: None}, self.batch.rows)  # left in place, it would spin
 
     def _begin(self, key: Key, head: Head[Any], command_id: str, source: str) -> Decision[Any]:
         known = (head.root, head.sequence, self.number, self.now, command_id, source)

@@ -67,7 +67,7 @@ def write_file(path: Path, records: Iterable[LogRecord]) -> File:
             out, _SCHEMA, codec="deflate", compression_level=3, sync_interval=2**18
         )
         for record in records:
-            writer.write(record)
+            writer.write(dict(record))
             count += 1
         writer.flush()
         os.fsync(out.fileno())

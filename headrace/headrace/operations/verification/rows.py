@@ -38,14 +38,14 @@ def compare(
                 findings.add(Fault.CHANGED_ROW, where, detail)
 
 
-def streamed(connection: sa.Connection, query: sa.Select[Any]) -> Iterator[sa.Row[Any]]:
+def streamed(connection: sa.Connection, query: sa.Executable) -> Iterator[Any]:
     with connection.execute(query, execution_options={"yield_per": 50}) as rows:
         yield from rows
 
 
 def _differences(
     has: sa.FromClause, wants: sa.FromClause, key: list[str], rest: list[str]
-) -> sa.Select[Any]:
+) -> sa.Executable:
     def text(side: sa.FromClause, name: str) -> sa.ColumnElement[str]:
         return sa.cast(side.c[name], sa.Text)  # as text, JSON's 1 and 1.0 differ
 
