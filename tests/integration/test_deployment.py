@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from ruamel.yaml import YAML
 
 from headrace.cli import COMMANDS
 from headrace.stack.ports import free_port
-from headrace.stack.tools import conda
+from headrace.stack.tools import cached, conda
 from headrace_log.topics import Topic
 from headrace_schemas.environment import variable
 from tests.contracts.reference import SETTINGS
@@ -44,8 +45,24 @@ def test_compose_accepts_its_file_and_it_uses_only_real_commands_and_settings():
             msgspec.convert(value, known[name], strict=False)
 
 
-def test_promtool_accepts_the_configuration_the_alerts_and_the_dashboards_queries(tmp_path):
-    promtool = conda("prometheus", "Prometheus", "prometheus") / "bin" / "promtool"
+@pytest.fixture
+def promtool():
+    """conda-forge's Prometheus lacks it, so Debian's is unpacked into the cache."""
+
+    def unpack(target):
+        if os.geteuid() == 0:
+            subprocess.run(["apt-get", "-qq", "update"], check=True)
+        subprocess.run(["apt-get", "-qq", "download", "prometheus"], cwd=target, check=True)
+        subprocess.run(["dpkg", "-x", *target.glob("*.deb"), target], check=True)
+
+    if found := shutil.which("promtool"):
+        return found
+    if not shutil.which("apt-get") and not os.environ.get("CI"):
+        pytest.skip("promtool is not on PATH")
+    return cached("promtool", unpack) / "usr/bin/promtool"
+
+
+def test_promtool_accepts_the_configuration_the_alerts_and_the_dashboard(promtool, tmp_path):
     subprocess.run([promtool, "check", "config", DEPLOY / "prometheus.yml"], check=True)
     panels = json.loads((DEPLOY / "grafana/dashboard.json").read_text())["panels"]
     queries = [t["expr"].replace("$__rate_interval", "1m") for p in panels for t in p["targets"]]

@@ -1,0 +1,42 @@
+"""Draws Headrace's ratio to each peer: `python -m benchmarks.chart RESULTS.json > chart.svg`."""
+
+import json
+import math
+import sys
+from html import escape
+from pathlib import Path
+
+_LEFT, _UNIT, _ROW = 520, 110, 26  # x of a ratio of 1, and the width of a factor of ten
+
+
+def ratios(results):
+    """Above 1, Headrace is ahead: of a rate or of a time."""
+    for result in results:
+        if "samples" in result and len(result["samples"]) > 1:
+            medians = {
+                name: sorted(runs)[len(runs) // 2] for name, runs in result["samples"].items()
+            }
+            ours = next(iter(medians.values()))
+            for name, theirs in medians.items():
+                if not name.startswith("Headrace") and theirs != ours:
+                    rate = "/s" in result["unit"] or "a second" in result["unit"]
+                    yield f"{result['work']}: {name}", ours / theirs if rate else theirs / ours
+
+
+def draw(rows):
+    height = _ROW * (len(rows) + 1)
+    yield f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 980 {height}"'
+    yield ' font-family="sans-serif" font-size="13"><rect width="100%" height="100%" fill="white"/>'
+    axis = _LEFT + 2 * _UNIT
+    for place, (label, ratio) in enumerate(rows):
+        y, length = _ROW * place + 14, _UNIT * math.log10(ratio)
+        colour = "#1a7f64" if ratio >= 1 else "#b5533c"
+        yield f'<text x="{_LEFT}" y="{y + 13}" text-anchor="end">{escape(label)}</text>'
+        bar = f'x="{axis + min(length, 0):.0f}" y="{y}" width="{abs(length):.0f}" height="17"'
+        yield f'<rect {bar} fill="{colour}"/>'
+        yield f'<text x="{axis + max(length, 0) + 6:.0f}" y="{y + 13}">{ratio:.2g} times</text>'
+    yield f'<path d="M{axis} 8V{height - 8}" stroke="#333"/></svg>'
+
+
+if __name__ == "__main__":
+    print(*draw(list(ratios(json.loads(Path(sys.argv[1]).read_text())))), sep="\n")
