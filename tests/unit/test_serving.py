@@ -27,7 +27,7 @@ def serve_until_done(queue):
     async def run():
         queue.done = asyncio.Event()
         handler = Handler(for_ever, Claim("w", lease_seconds=0.03, wait_seconds=1.0), 600)
-        service = serving.Service("w", "kind", handler, queue, [])
+        service = serving.Service("w", "kind", handler, queue)
         running = asyncio.create_task(service.serve(asyncio.Event(), 0))
         await asyncio.wait_for(queue.done.wait(), 30)
         running.cancel()
