@@ -8,6 +8,7 @@ from pathlib import Path
 from headrace.stack import tools
 from headrace_log.topics import Topic
 from headrace_schemas.catalog import SCHEMAS
+from tests.support.receiver import Receiver
 from tests.support.story import tell
 from tests.support.waiting import wait_until
 from tests.support.wire import Wire
@@ -27,8 +28,8 @@ def test_java_sends_a_command_and_reads_the_events_and_a_backup(new_deployment, 
         return subprocess.check_output(command, env=env, text=True).split("\n")[:-1]
 
     worker = deployment.start("worker")
-    with deployment.client() as hr:
-        tell(hr, webhook_url=None)
+    with deployment.client() as hr, Receiver().listen() as receiver:
+        tell(hr, receiver.url)
     worker.stop()
     java("put", SCHEMAS, "acme", "TT0124", '{"from": "Ü ₹ 😀"}')
     with deployment.client(workspace="acme") as hr:
