@@ -3,7 +3,7 @@
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -54,24 +54,18 @@ class Node:
 
     @contextmanager
     def paused(self):
-        process = psutil.Process(self.child.pid)
-        process.suspend()
-        family = [process]
+        pid = self.child.pid  # None if it has just died, which the run reports
+        family = [psutil.Process(pid)] if pid else []
         try:
-            for member in process.children(recursive=True):
-                family.append(member)
-                _unless_gone(member.suspend)
+            for member in family:  # each is paused before its children are listed
+                with suppress(psutil.NoSuchProcess):
+                    member.suspend()
+                    family += member.children()
             yield
         finally:
             for member in family:
-                _unless_gone(member.resume)
-
-
-def _unless_gone(action):
-    try:
-        action()
-    except psutil.NoSuchProcess:
-        return
+                with suppress(psutil.NoSuchProcess):
+                    member.resume()
 
 
 class RoleNode(Node):

@@ -62,6 +62,10 @@ def _deck(cluster, incidents):
             yield Fault("cut broker-1 from", kind, lose_a_broker, _PAST_SESSION)
 
 
+def _ends_all_of_a_role(fault):
+    return fault.all_copies and fault.kind in ROLES
+
+
 class Nemesis:
     def __init__(self, cluster, incidents, seed, say, only=()):
         self._cluster, self._rng, self._say = cluster, random.Random(seed), say
@@ -76,21 +80,24 @@ class Nemesis:
 
         The elders, the first copy of each role, must live long for their growth to show.
         """
-        rng, faults = self._rng, [self._draw()]
+        rng = self._rng
+        if not self._left:
+            self._left = rng.sample(self._faults, len(self._faults))
+            # Those that end an elder are dealt first, and only while that may be.
+            self._left.sort(key=_ends_all_of_a_role)
+        while spare_elders and len(self._left) > 1 and _ends_all_of_a_role(self._left[-1]):
+            self._left.pop()
+        faults = [self._left.pop()]
         if self._left and self._left[-1].kind != faults[0].kind and rng.random() < 0.7:
-            faults.append(self._draw())
+            faults.append(self._left.pop())
         plans = []
         for fault in faults:
             nodes = self._cluster.of(fault.kind)
-            if spare_elders and fault.ends_process and fault.kind in ROLES:
-                nodes = nodes[1:]
-            nodes = nodes if fault.all_copies else [rng.choice(nodes)]
+            if not fault.all_copies:
+                spared = spare_elders and fault.ends_process and fault.kind in ROLES
+                nodes = [rng.choice(nodes[1:] if spared else nodes)]
             plans.append((fault, nodes, rng.uniform(0, 1), rng.uniform(*fault.seconds)))
         together(lambda plan: self._inflict(*plan), plans)
-
-    def _draw(self):
-        self._left = self._left or self._rng.sample(self._faults, len(self._faults))
-        return self._left.pop()
 
     def _inflict(self, fault, nodes, delay, seconds):
         time.sleep(delay)

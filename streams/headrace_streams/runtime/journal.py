@@ -51,6 +51,7 @@ class KafkaJournal(Scanner):
             "transactional.id": config.topic(f"processor-{partition}"),
             # A dead owner's open transaction stalls the readers of all it wrote to, this long.
             "transaction.timeout.ms": _TRANSACTION_SECONDS * 1000,
+            "log.queue": True,  # never read, or being fenced would print a raw line among the logs
             "linger.ms": 100,  # a commit flushes
             "queue.buffering.max.messages": 1_000_000,
             "queue.buffering.max.kbytes": 512 * 1024,
