@@ -1,7 +1,6 @@
 """Many followers of the log in one process: one live reader, and a few for those behind it."""
 
 import asyncio
-import threading
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +8,7 @@ from contextlib import closing
 from typing import NamedTuple, TypeVar, cast
 
 from headrace_client.events import START
+from headrace_client.scanners import Scanners
 from headrace_client.session import Session
 from headrace_log.partitioning import partition_of
 from headrace_log.position import UNKNOWN, Mark, Position
@@ -50,7 +50,7 @@ class Feed:
         self._reading: asyncio.Task[None] | None = None
         self._live_thread = ThreadPoolExecutor(1, "headrace-feed")
         self._catch_up = ThreadPoolExecutor(CATCH_UP_READERS, "headrace-catch-up")
-        self._scanners: dict[int, Scanner] = {}
+        self._scanners = Scanners(session.config)
         self._closed = False
 
     async def follow(
@@ -85,9 +85,8 @@ class Feed:
 
     async def scan(self, work: Callable[[Scanner], T]) -> T:
         def run() -> T:
-            if (thread := threading.get_ident()) not in self._scanners:
-                self._scanners[thread] = Scanner(self.session.config)
-            return work(self._scanners[thread])
+            with self._scanners.lend() as scanner:
+                return work(scanner)
 
         return await asyncio.get_running_loop().run_in_executor(self._catch_up, run)
 
@@ -97,8 +96,7 @@ class Feed:
             await self._reading
         self._live_thread.shutdown()
         await asyncio.to_thread(self._catch_up.shutdown, cancel_futures=True)
-        for scanner in self._scanners.values():
-            scanner.close()
+        self._scanners.close()
 
     async def _join(self, follower: "Follower") -> None:
         """A follower joins between two polls, so that each poll knows all who want its events."""

@@ -1,0 +1,41 @@
+"""Scanners on loan. Each has a thread and a connection for every broker, so few are kept."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from headrace_log.config import Config
+from headrace_log.scanner import Scanner
+
+IDLE_SECONDS = 10
+
+
+class Scanners:
+    """A burst or an outage opens several. Later loans use one, and close the rest."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._lock = threading.Lock()
+        self._idle: deque[tuple[float, Scanner]] = deque()  # since when; the longest idle first
+
+    @contextmanager
+    def lend(self) -> Iterator[Scanner]:
+        with self._lock:
+            scanner = self._idle.pop()[1] if self._idle else Scanner(self._config)
+        try:
+            yield scanner
+        finally:
+            with self._lock:
+                self._idle.append((now := time.monotonic(), scanner))
+                unused = []
+                while now - self._idle[0][0] > IDLE_SECONDS:
+                    unused.append(self._idle.popleft()[1])
+            for spare in unused:
+                spare.close()
+
+    def close(self) -> None:
+        """Once every loan has ended."""
+        while self._idle:
+            self._idle.pop()[1].close()
