@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+# Bytecode is written on first import, which is far quicker than compiling every dependency.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint bench chaos
 
 demo: .venv/.installed
@@ -30,7 +33,7 @@ $(BIN)/pip:
 		|| { echo "This Python has no pip: install its venv package (python3-venv)." >&2; exit 1; }
 
 # requirements.txt pins the versions, and pyproject.toml says which packages are needed.
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --compile --constraint requirements.txt
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint requirements.txt
 
 .venv/.installed: pyproject.toml requirements.txt | $(BIN)/pip
 	$(INSTALL) --editable .
