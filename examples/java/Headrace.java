@@ -86,6 +86,7 @@ public class Headrace {
       var ends = consumer.endOffsets(partitions);
       while (partitions.stream().anyMatch(p -> consumer.position(p) < ends.get(p))) {
         for (var record : consumer.poll(Duration.ofMillis(200))) {
+          if (record.value() == null) continue;
           var fingerprint = Long.reverseBytes(java.nio.ByteBuffer.wrap(record.value()).getLong(2));
           var event = decoders.get(fingerprint).decode(record.value());
           System.out.println(event.getSchema().getName() + " " + event);

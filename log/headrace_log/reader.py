@@ -7,7 +7,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from headrace_log.config import Config
 from headrace_log.position import UNKNOWN, Mark, Position
-from headrace_log.scanner import Scanner, fetch, gap
+from headrace_log.scanner import FILLER_KEY, Scanner, fetch, gap
 from headrace_log.topics import Log, Topic, unreachable
 from headrace_schemas import codec
 from headrace_schemas.errors import Code, Refused
@@ -63,6 +63,8 @@ class EventReader:
             partition = message.partition()
             if error := message.error():
                 self._fail(partition, error)
+                continue
+            if message.key() == FILLER_KEY:
                 continue
             last, raw, event = marks[partition].number, message.value(), None
             number = UNKNOWN if last == UNKNOWN else last + 1

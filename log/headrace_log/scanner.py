@@ -12,6 +12,10 @@ from headrace_log.topics import Topic, unreachable
 from headrace_schemas.errors import Code, Refused
 
 _SILENCE_SECONDS = 10
+_NO_LEADER = (KafkaError.NOT_LEADER_FOR_PARTITION, KafkaError.LEADER_NOT_AVAILABLE)
+
+FILLER_KEY = b"filler"
+"""Of a record with no value, written only to end a transaction. Every reader skips it."""
 
 
 class Stored(NamedTuple):
@@ -39,14 +43,27 @@ def fetch(consumer: Consumer, most: int, timeout: float) -> list[Any]:
     return [] if first is None else [first, *consumer.consume(most - 1, 0)]
 
 
+def watermarks(consumer: Consumer, place: TopicPartition) -> tuple[int, int]:
+    """Waits a few seconds for a leader, which a new or moving partition lacks."""
+    for _ in range(50):
+        try:
+            return consumer.get_watermark_offsets(place, timeout=5)
+        except KafkaException as error:
+            if error.args[0].code() not in _NO_LEADER:
+                raise
+            time.sleep(0.1)
+    return consumer.get_watermark_offsets(place, timeout=5)
+
+
 class Scanner:
     """Committed records only. One read at a time."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, *, isolation: str | None = None) -> None:
         self._config = config
         # A fetch that waits at the end of one partition delays the first fetch of the next.
         quick = {"enable.partition.eof": True, "fetch.wait.max.ms": 5}
-        self._consumer = Consumer(config.consumer_options() | quick)
+        level = {"isolation.level": isolation} if isolation else {}
+        self._consumer = Consumer(config.consumer_options() | quick | level)
 
     def __enter__(self) -> Self:
         return self
@@ -61,7 +78,7 @@ class Scanner:
         """The first offset, and the one after the last that no open transaction precedes."""
         with self._kafka():
             place = TopicPartition(self._config.topic(topic), partition)
-            return self._consumer.get_watermark_offsets(place, timeout=5)
+            return watermarks(self._consumer, place)
 
     def offset_at(self, topic: Topic, partition: int, time_ms: int) -> int:
         """The offset of the first record at or after `time_ms`, or the end."""
@@ -98,7 +115,7 @@ class Scanner:
                     raise KafkaException(error)
                 if offset >= end:
                     return
-                if not error:
+                if not error and (message.value() or message.key() != FILLER_KEY):
                     stamp = message.timestamp()[1]
                     yield Stored(offset, stamp, message.key(), message.value(), _headers(message))
                     if offset + 1 == end:

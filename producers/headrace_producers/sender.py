@@ -12,7 +12,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, Topi
 
 from headrace_log.config import Config
 from headrace_log.partitioning import partition_of
-from headrace_log.scanner import fetch
+from headrace_log.scanner import fetch, watermarks
 from headrace_log.topics import Log, Topic, unreachable
 from headrace_schemas import codec, protocol
 from headrace_schemas.errors import Code, HeadraceError, OutcomeUnknown, Unavailable
@@ -63,7 +63,7 @@ class Sender:
         lossy = {"auto.offset.reset": "earliest", "error_cb": self._on_error}
         self._consumer = Consumer(config.consumer_options() | lossy)
         try:
-            _, self._replies.offset = self._consumer.get_watermark_offsets(self._replies, 5)
+            _, self._replies.offset = watermarks(self._consumer, self._replies)
         except KafkaException as error:
             self._consumer.close()
             raise unreachable(config, error) from None

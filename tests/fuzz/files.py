@@ -38,7 +38,7 @@ def _items(path):
 
 
 def _blocks(path):
-    found = blocks.read_items(path)
+    found = blocks.read_blocks(path)
     assert len({item.id for item in found}) == len(found)
     documents.dump([(item.id, item.type, item.data, item.meta) for item in found])
 

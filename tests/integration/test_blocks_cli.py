@@ -5,12 +5,14 @@ from typer.testing import CliRunner
 
 from headrace import Code, Refused
 from headrace.cli.blocks import app
+from headrace.cli.common import console
 
 
 @pytest.fixture
 def blocks(hr, deployment, monkeypatch):
     """Runs `headrace blocks` in this process, which spares each call an interpreter's start."""
-    for name, value in (deployment.variables | {"COLUMNS": "200"}).items():
+    monkeypatch.setattr(console, "width", 200)
+    for name, value in deployment.variables.items():
         monkeypatch.setenv(name, value)
 
     def run(*words, input=None):

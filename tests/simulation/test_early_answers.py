@@ -18,7 +18,7 @@ from headrace_streams.runtime.partition import Partition
 from tests.simulation.disk import MemoryStore
 from tests.simulation.domains.blocks import POISON
 from tests.simulation.faults import Faults
-from tests.simulation.kafka import CONFIG, Cluster
+from tests.simulation.kafka import CONFIG, Cluster, PartitionLog
 from tests.simulation.librdkafka import connected_to
 from tests.simulation.processors import Host
 from tests.simulation.scheduler import Scheduler
@@ -129,3 +129,20 @@ def test_an_owner_fenced_amid_its_recovery_does_not_report_damage(stage, monkeyp
     monkeypatch.setattr(partition_module, "recover", overtaken)
     with pytest.raises(JournalFailure):
         stage.take()
+
+
+def test_a_commit_whose_markers_the_broker_dropped_is_not_decided_again(stage, monkeypatch):
+    """Seen on a real broker that was killed while it committed."""
+    first = stage.take()
+    first.take(record := stage.append(PutBlock(1, expected_version=0)))
+    mark = PartitionLog.mark
+    monkeypatch.setattr(PartitionLog, "mark", lambda log, transaction: None)
+    commit(first, first.seal())
+    hanging = stage.cluster.transactions.pop(CONFIG.topic("processor-0"))
+    # As in Kafka, the producer's next marker on a partition ends whatever it has open there.
+    monkeypatch.setattr(PartitionLog, "mark", lambda log, it: (mark(log, hanging), mark(log, it)))
+
+    with pytest.raises(JournalFailure, match="left a finished transaction open"):
+        stage.take("second")
+    second = stage.take("second")
+    assert (second.checkpoint.event_number, second.offset) == (1, record.offset + 1)

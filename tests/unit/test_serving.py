@@ -37,7 +37,7 @@ def serve_until_done(queue):
 
 def test_heartbeats_go_on_while_none_is_answered():
     class Backlog:
-        heartbeats, granted = 0, False
+        heartbeats, granted, fill = 0, False, None
 
         async def ask(self, kind, command, key):
             if not self.granted:

@@ -1,6 +1,6 @@
 """A partition's share of the log, as its owner sees it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple, Protocol
 
@@ -8,10 +8,14 @@ from confluent_kafka import KafkaException, Producer
 
 from headrace_log.checkpoints import Readable
 from headrace_log.config import Config
-from headrace_log.scanner import Scanner
+from headrace_log.partitioning import key_on
+from headrace_log.scanner import FILLER_KEY, Scanner
 from headrace_log.topics import Log, Topic
+from headrace_schemas import codec
+from headrace_schemas.protocol import ID_HEADER, Tick
 
 _TRANSACTION_SECONDS = 10
+_OURS_ALONE = (Topic.CHECKPOINTS, Topic.EVENTS, Topic.RECEIPTS, Topic.SNAPSHOTS)
 
 
 class JournalFailure(OSError):
@@ -25,6 +29,11 @@ class Outgoing(NamedTuple):
     value: bytes | None
     headers: list[tuple[str, Any]] | None = None
     timestamp_ms: int = 0  # 0 is the present
+
+
+def tick(partition: int, partitions: int) -> Outgoing:
+    key, value = key_on(partition, partitions, Tick.KIND).encode(), codec.encode_command(Tick())
+    return Outgoing(Topic.COMMANDS, partition, key, value, [(ID_HEADER, "tick")])
 
 
 class Journal(Readable, Protocol):
@@ -65,6 +74,28 @@ class KafkaJournal(Scanner):
                 self._producer.list_topics(name, timeout=_TRANSACTION_SECONDS)
         except KafkaException as error:
             raise JournalFailure(error.args[0].str()) from None
+        if self._left_open():
+            self.commit(self._fillers())
+            raise JournalFailure("Kafka had left a finished transaction open; it is closed now")
+
+    def _left_open(self) -> bool:
+        """A broker that restarts in the middle of a commit can drop the commit's markers.
+
+        Those records then stay hidden until our next commit on their topic reveals them. By
+        then we would have decided their commands a second time.
+        """
+        with Scanner(self._config, isolation="read_uncommitted") as everything:
+            return any(
+                everything.bounds(topic, self.partition)[1] > self.bounds(topic, self.partition)[1]
+                for topic in _OURS_ALONE
+            )
+
+    def _fillers(self) -> Iterator[Outgoing]:
+        """A record for each place that such a transaction can have reached."""
+        for topic in (*_OURS_ALONE, Topic.DEAD_LETTERS):
+            yield Outgoing(topic, self.partition, FILLER_KEY, None)
+        for partition in range(self.log.partitions):
+            yield tick(partition, self.log.partitions)
 
     def commit(self, records: Iterable[Outgoing]) -> int | None:
         producer, names = self._producer, self._names

@@ -6,11 +6,11 @@ from typing import Any
 from confluent_kafka import KafkaException, Producer
 
 from headrace_log.config import Config
-from headrace_log.partitioning import key_on
 from headrace_log.topics import Log, Topic
 from headrace_schemas import codec, protocol
 from headrace_schemas.limits import MB
-from headrace_schemas.protocol import Answer, Answers, Tick
+from headrace_schemas.protocol import Answer, Answers
+from headrace_streams.runtime.journal import tick
 
 logger = logging.getLogger("headrace.processor")
 
@@ -34,9 +34,7 @@ class KafkaOutbox:
                 start, size = end, 0
 
     def tick(self, partition: int) -> None:
-        key = key_on(partition, self._partitions, Tick.KIND).encode()
-        headers = [(protocol.ID_HEADER, "tick")]
-        self._produce(Topic.COMMANDS, partition, key, codec.encode_command(Tick()), headers)
+        self._produce(*tick(partition, self._partitions)[:5])
 
     def close(self) -> None:
         self._producer.flush(2)
