@@ -44,7 +44,7 @@ class KafkaOutbox:
         return Producer(self._config.producer_options() | brief)
 
     def _produce(
-        self, topic: Topic, partition: int, key: bytes | None, value: bytes, headers: Any
+        self, topic: Topic, partition: int, key: bytes | None, value: bytes | None, headers: Any
     ) -> None:
         try:
             self._producer.produce(
