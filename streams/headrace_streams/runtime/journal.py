@@ -43,6 +43,9 @@ class Journal(Readable, Protocol):
     def fence(self) -> None:
         """Ends the last owner's transaction, and makes all its later ones fail."""
 
+    def close_leftovers(self) -> None:
+        """Raises `JournalFailure` if it had to close one, since earlier reads missed it."""
+
     def commit(self, records: Iterable[Outgoing]) -> int | None:
         """Writes all the records or none. Gives the first event's offset; the rest follow it."""
 
@@ -74,6 +77,8 @@ class KafkaJournal(Scanner):
                 self._producer.list_topics(name, timeout=_TRANSACTION_SECONDS)
         except KafkaException as error:
             raise JournalFailure(error.args[0].str()) from None
+
+    def close_leftovers(self) -> None:
         if self._left_open():
             self.commit(self._fillers())
             raise JournalFailure("Kafka had left a finished transaction open; it is closed now")

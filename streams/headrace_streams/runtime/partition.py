@@ -69,6 +69,7 @@ class Partition:
         safe_at = clock.monotonic() + 1.1 * LEASE_SECONDS
         inherited = last_checkpoint(journal, journal.partition)
         self._check(inherited)
+        journal.close_leftovers()
         cache_bytes = CACHE_BYTES // journal.log.partitions
         try:
             self._state, self._progress = recover(journal, store, deciders, inherited, cache_bytes)
