@@ -6,6 +6,7 @@ from hashlib import sha256
 from itertools import count
 from random import Random
 
+from headrace_log.scanner import FILLER_KEY
 from headrace_log.topics import Topic
 from headrace_schemas import codec
 from headrace_schemas.errors import Refused
@@ -127,6 +128,8 @@ class World:
             log = self.cluster.logs[Topic.EVENTS, partition]
             records, self._read[partition] = log.read(self._read[partition])
             for record in records:
+                if record.key == FILLER_KEY:
+                    continue
                 events.append(event := codec.decode(record.value))
                 self.faults.note("event", event)
                 for domain in self.domains:
