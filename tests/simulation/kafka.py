@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from headrace_log.config import Config
-from headrace_log.scanner import Stored
+from headrace_log.scanner import FILLER_KEY, Stored
 from headrace_log.topics import Log, Topic
 from tests.simulation.scheduler import Signal
 
@@ -73,7 +73,9 @@ class Cluster:
         self.on_reply = None
 
     def records(self, topic, partition):
-        return self.logs[topic, partition].read()[0]
+        """The committed ones that a reader sees."""
+        committed = self.logs[topic, partition].read()[0]
+        return [record for record in committed if record.value or record.key != FILLER_KEY]
 
     def append(self, topic, partition, key, value, headers, timestamp=0, transaction=None):
         headers = [(name, v.encode() if isinstance(v, str) else v) for name, v in headers or ()]
