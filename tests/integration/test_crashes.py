@@ -76,16 +76,16 @@ def test_killing_either_processor_or_the_projector_loses_and_repeats_nothing(new
             return [len(member.partitions) for member in members] == [2, 2]
 
         with appending(hr) as (answered, progress):
-            for victim in (first, second):
+            for victim in (first, None):
+                victim = victim or deployment.start("processor")  # its partitions will return
                 wait_until(both_serve)
                 progress()
                 victim.kill()
                 projector.kill()
                 projector = deployment.start("projector")
                 progress()
-                if victim is first:
-                    deployment.start("processor")
         assert_whole(deployment, hr, answered)
+    assert "the state in" not in second.output()
 
 
 def test_deleted_local_state_comes_back_from_the_snapshot_and_later_events(new_deployment):

@@ -127,4 +127,5 @@ class KafkaJournal(Scanner):
         with suppress(KafkaException):  # a fenced producer raises from every call
             self._producer.purge(blocking=False)
             self._producer.poll(0)
+        del self._producer  # frees its threads and sockets now; `close` would wait for a flush
         super().close()

@@ -19,6 +19,8 @@ T = TypeVar("T")
 
 FETCH_RECORDS = 2000
 _SLICE = 250  # records decided between turns of the loop
+_FIRST_PAUSE_SECONDS = 0.2  # before a rejoin, which stops the healthy partitions too
+_LONGEST_PAUSE_SECONDS = 3.0
 
 logger = logging.getLogger("headrace.processor")
 
@@ -55,6 +57,7 @@ class Owner:
         self._failure: BaseException | None = None
         self.partition: Partition | None = None  # while it decides
         self.taking = True
+        self._pause: float = after._pause if after else _FIRST_PAUSE_SECONDS
         last = after.task if after else None
         self.task: asyncio.Task[None] = asyncio.create_task(self._run(take, last))
 
@@ -112,7 +115,10 @@ class Owner:
             metrics.FAILURES.inc()
             logger.warning("partition %d must be taken again: %s", number, error)
             if not self._leaving:
-                await asyncio.sleep(0.2)
+                self._wake.clear()
+                await _wait(self._wake, self._pause)
+                self._pause = min(2 * self._pause, _LONGEST_PAUSE_SECONDS)
+            if not self._leaving:
                 await self._group.rejoin()
         finally:
             self.partition, self.taking = None, False
@@ -121,7 +127,7 @@ class Owner:
             self._thread.shutdown(wait=False)
 
     async def _serve(self, partition: Partition) -> None:
-        self.taking = False
+        self.taking, self._pause = False, _FIRST_PAUSE_SECONDS
         if not self._leaving:
             self.partition = partition
             await self._group.read_from(self._journal.partition, partition.offset)

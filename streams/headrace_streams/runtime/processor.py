@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Annotated
 
 import platformdirs
+import uvloop
 from filelock import FileLock, Timeout
 from msgspec import Meta, Struct
 
@@ -60,6 +61,7 @@ class Processor:
             self._log: Log = log
             self._directory = _claim_directory(self._config, stack)
             self._outbox = stack.enter_context(closing(KafkaOutbox(self._config, log)))
+            asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())  # Faust's threads too
             asyncio.run(self._run())
 
     async def _run(self) -> None:
@@ -104,7 +106,8 @@ class Processor:
                 owner.task.result()
                 if number not in partitions:
                     del self.owners[number]
-                    self._stores.pop(number, None)
+                    if store := self._stores.pop(number, None):
+                        store.close()  # or its lock would outlast it, should the partition return
         for number in partitions:
             self.owners[number] = self._own(number)
         self._assigned = partitions
