@@ -58,19 +58,20 @@ def shape_of(annotation: Any) -> Shape:
     raise TypeError(f"{annotation} has no Avro form")
 
 
-def schema_of(cls: type[Record]) -> dict[str, Any]:
-    schema = _record(cls, set())
+def schema_of(cls: type[Record], json: str = "string") -> dict[str, Any]:
+    """`json` is the Avro type of JSON text. On the wire, `bytes` is the same as `string`."""
+    schema = _record(cls, set(), json)
     if issubclass(cls, Fact):
         schema["fields"].insert(0, {"name": "header", "type": _EVENT_HEADER})
     return {"namespace": NAMESPACE, **schema}
 
 
-def _record(cls: type[Record], defined: set[type]) -> dict[str, Any]:
+def _record(cls: type[Record], defined: set[type], json: str) -> dict[str, Any]:
     defined.add(cls)
     fields = []
     for field in msgspec.structs.fields(cls):
         shape = shape_of(field.type)
-        entry = {"name": field.name, "type": _type(shape, defined)}
+        entry = {"name": field.name, "type": _type(shape, defined, json)}
         if not field.required:
             factory = field.default_factory
             default = field.default if factory is msgspec.NODEFAULT else factory()
@@ -86,16 +87,22 @@ def _record(cls: type[Record], defined: set[type]) -> dict[str, Any]:
     return {"type": "record", "name": cls.__name__, "doc": doc, "fields": fields}
 
 
-def _type(shape: Shape, defined: set[type]) -> Any:
+def _type(shape: Shape, defined: set[type], json: str) -> Any:
     match shape.form:
-        case "json" | "name":
+        case "json":
+            return json
+        case "name":
             return "string"
         case "optional":
-            return ["null", _type(shape.inner, defined)]
+            return ["null", _type(shape.inner, defined, json)]
         case "array":
-            return {"type": "array", "items": _type(shape.inner, defined)}
+            return {"type": "array", "items": _type(shape.inner, defined, json)}
         case "map":
-            return {"type": "map", "values": _type(shape.inner[1], defined)}
+            return {"type": "map", "values": _type(shape.inner[1], defined, json)}
         case "record":
-            return shape.inner.__name__ if shape.inner in defined else _record(shape.inner, defined)
+            return (
+                shape.inner.__name__
+                if shape.inner in defined
+                else _record(shape.inner, defined, json)
+            )
     return shape.form

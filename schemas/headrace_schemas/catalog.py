@@ -26,7 +26,8 @@ class Layout(NamedTuple):
 
     cls: type[Record]
     prefix: bytes  # Avro's single-object header
-    written: Any
+    schema: Any
+    written: Any  # parsed; today's leave JSON text as bytes, which the JSON parser takes and gives
     current: Any | None  # set where `written` is an earlier schema
 
 
@@ -37,7 +38,9 @@ def prefix_of(schema: Any) -> bytes:
 @cache
 def layout_of(cls: type[Record]) -> Layout:
     schema = schema_of(cls)
-    return Layout(cls, prefix_of(schema), fastavro.parse_schema(schema), None)
+    return Layout(
+        cls, prefix_of(schema), schema, fastavro.parse_schema(schema_of(cls, "bytes")), None
+    )
 
 
 def message_types() -> list[type[Record]]:
@@ -59,6 +62,6 @@ def layouts() -> dict[bytes, Layout]:
     for path in EARLIER_SCHEMAS.glob("*.avsc"):
         schema = json.loads(path.read_bytes())
         today, prefix = by_name[schema["name"]], prefix_of(schema)
-        earlier = Layout(today.cls, prefix, fastavro.parse_schema(schema), today.written)
-        found.setdefault(prefix, earlier)
+        written, current = map(fastavro.parse_schema, (schema, today.schema))
+        found.setdefault(prefix, Layout(today.cls, prefix, schema, written, current))
     return found

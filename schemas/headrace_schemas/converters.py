@@ -6,8 +6,8 @@ the client and again at the processor: fastavro alone would write `1.5` as `1`.
 
 import math
 from collections.abc import Callable
-from enum import Enum
-from functools import cache, partial
+from enum import StrEnum
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -21,7 +21,7 @@ from headrace_schemas.messages import Record
 Convert = Callable[[Any], Any]
 
 
-class Way(Enum):
+class Way(StrEnum):
     DUMP = "dump"
     DUMP_CHECKED = "dump checked"
     LOAD = "load"
@@ -39,13 +39,9 @@ _CHECKS: dict[str, Callable[..., Any]] = {
     "string": check_text,
     "double": _finite,
 }
-_LEAVES: dict[Way, dict[str, Callable[..., Any]]] = {
-    Way.DUMP: {"json": lambda value, what: documents.dump(value).decode()},
-    Way.LOAD: {"json": lambda text, what: documents.load(text)},
-    Way.DUMP_CHECKED: {
-        "json": lambda value, what: documents.dump_checked(value, what).decode(),
-        **_CHECKS,
-    },
+_PLAIN: dict[Way, Convert] = {Way.DUMP: documents.dump, Way.LOAD: documents.load}
+_CHECKED: dict[Way, dict[str, Callable[..., Any]]] = {
+    Way.DUMP_CHECKED: {"json": documents.dump_checked, **_CHECKS},
     Way.LOAD_CHECKED: {"json": documents.load_checked, **_CHECKS},
 }
 
@@ -53,11 +49,12 @@ _LEAVES: dict[Way, dict[str, Callable[..., Any]]] = {
 @cache
 def converter(cls: type[Record], way: Way) -> Convert:
     """Struct to dict when dumping; dict to the dict that `msgspec.convert` takes when loading."""
-    steps = [
-        (field.name, step)
-        for field in msgspec.structs.fields(cls)
-        if (step := _compile(shape_of(field.type), way, f"`{field.name}`"))
-    ]
+    steps = []
+    for field in msgspec.structs.fields(cls):
+        shape = shape_of(field.type)
+        optional = shape.form == "optional"
+        if step := _compile(shape.inner if optional else shape, way, f"`{field.name}`"):
+            steps.append((field.name, optional, step))
     dumping, typed = way in (Way.DUMP, Way.DUMP_CHECKED), way is Way.DUMP_CHECKED
     as_dict = msgspec.structs.asdict
 
@@ -65,28 +62,33 @@ def converter(cls: type[Record], way: Way) -> Convert:
         fields = as_dict(value) if dumping else value
         if typed:
             msgspec.convert(fields, cls)
-        for name, step in steps:
-            fields[name] = step(fields[name])
+        for name, optional, step in steps:
+            if (value := fields[name]) is not None or not optional:
+                fields[name] = step(value)
         return fields
 
-    return convert
+    if steps or typed:
+        return convert
+    return as_dict if dumping else _same
 
 
 def _compile(shape: Shape, way: Way, what: str) -> Convert | None:
     """None where a value passes unchanged."""
     if shape.form == "record":
-        return converter(shape.inner, way)
+        return None if (whole := converter(shape.inner, way)) is _same else whole
     if shape.form == "map":
         keys, values = (_compile(inner, way, what) or _same for inner in shape.inner)
         return lambda entries: {keys(key): values(value) for key, value in entries.items()}
     if shape.form not in ("optional", "array"):
-        leaf = _LEAVES[way].get(shape.form)
-        return partial(leaf, what=what) if leaf else None
+        if way in _PLAIN:
+            return _PLAIN[way] if shape.form == "json" else None
+        leaf = _CHECKED[way].get(shape.form)
+        return (lambda value: leaf(value, what)) if leaf else None
     if (inner := _compile(shape.inner, way, what)) is None:
         return None
     if shape.form == "optional":
         return lambda value: None if value is None else inner(value)
-    return lambda items: [inner(item) for item in items]
+    return lambda items: list(map(inner, items))
 
 
 def _same(value: Any) -> Any:

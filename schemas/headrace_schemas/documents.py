@@ -33,10 +33,9 @@ def dump_checked(value: Any, what: str = "a document", limit: int = DOCUMENT_BYT
     return text
 
 
-def load_checked(text: str, what: str = "a document") -> Any:
-    encoded = text.encode()
+def load_checked(text: str | bytes, what: str = "a document") -> Any:
     try:
-        value = load(encoded)
+        value = load(text)
     except (ValueError, RecursionError) as error:
         raise invalid(f"{what} is not JSON: {error}") from None
     # Numbers can grow when written again (1e9), so the limit is on our own text.
@@ -52,7 +51,9 @@ def check_size(value: Any, what: str = "the document") -> None:
 def _check(text: bytes, value: Any, what: str, limit: int) -> None:
     if len(text) > limit:
         raise exceeded(what, len(text), limit, "bytes")
-    if b"\\u0000" in text or text.count(b"[") + text.count(b"{") > JSON_DEPTH:
+    if b"\\u0000" in text or (
+        len(text) > JSON_DEPTH and text.count(b"[") + text.count(b"{") > JSON_DEPTH
+    ):
         _walk(value, what, 0)
 
 

@@ -4,6 +4,7 @@
 a lease's name to the newest token seen. A time or a time to live of 0 is never.
 """
 
+from functools import lru_cache
 from typing import Any
 
 from headrace_schemas.blocks.nouns import Block, BlockOperation, Owner, Writer
@@ -66,8 +67,8 @@ class CurrentBlock(Reply, frozen=True):
     expires_at_us: int
 
 
-def owner_of(claim: list[Any]) -> Owner:
-    source, process_id, timestamp, expires = claim
+@lru_cache(maxsize=256)  # one write owns many fields
+def owner_of(source: str, process_id: str | None, timestamp: int, expires: int) -> Owner:
     until = to_datetime(expires) if expires else None
     return Owner(source, process_id, to_datetime(timestamp), until)
 
@@ -81,7 +82,7 @@ def block_fields(body: BlockUpdated | CurrentBlock, updated_at_us: int) -> tuple
         body.meta,
         to_datetime(updated_at_us),
         Writer(body.source, body.process_id),
-        {path: owner_of(claim) for path, claim in body.owners.items()},
+        {path: owner_of(*claim) for path, claim in body.owners.items()},
         to_datetime(body.expires_at_us) if body.expires_at_us else None,
         None,
     )

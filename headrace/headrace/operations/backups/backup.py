@@ -112,7 +112,7 @@ class _Copier:
         self._report("Writing events", self._done, self._total)
 
     def schemas(self) -> dict[str, Any]:
-        forms = {p: to_parsing_canonical_form(layouts()[p].written) for p in sorted(self._prefixes)}
+        forms = {p: to_parsing_canonical_form(layouts()[p].schema) for p in sorted(self._prefixes)}
         return {p.removeprefix(MAGIC).hex(): json.loads(form) for p, form in forms.items()}
 
     def _copy(self, record: Stored, time_us: int) -> LogRecord:

@@ -80,7 +80,7 @@ class Draft:
         outcome, pointer = loss
         if value is MISSING or len(dump(value)) > IGNORED_VALUE_BYTES:
             value = None
-        owner = None if pointer is None else owner_of(self.owners[pointer])
+        owner = None if pointer is None else owner_of(*self.owners[pointer])
         who = (writer[SOURCE], writer[PROCESS])
         ignored = IgnoredWrite(index, field_path, outcome, value, *who, pointer, owner)
         self.ignored.append(msgspec.to_builtins(ignored))

@@ -12,6 +12,7 @@ from headrace_schemas.documents import dump
 from headrace_streams.deciders.blocks.paths import END, MISSING, below
 
 MAX_CHANGES = 1000
+_CONTAINERS = (dict, list)
 
 
 def equal(a: Any, b: Any) -> bool:
@@ -58,10 +59,13 @@ def differences(old: Any, new: Any, at: str = "") -> list[str]:
         was = old.get(key, MISSING)
         if was is item or (was == item and (type(item) is str or _same_booleans(was, item))):
             continue
-        inner = below(at, str(key))
+        inner = below(at, key) if kind is dict else f"{at}/{key}"
         if len(inner) > PATH_LENGTH:
             return [at]
-        found += differences(was, item, inner)
+        if type(item) in _CONTAINERS:
+            found += differences(was, item, inner)
+        else:
+            found.append(inner)
         if len(found) > MAX_CHANGES:
             return [at]
     return found

@@ -25,13 +25,12 @@ def overwrite(draft: Draft, new: Any, writer: Claim, keys: MergeKeys, *, yields:
     if moves:
         draft.owners = {_follow(at, moves): claim for at, claim in draft.owners.items()}
     owners = draft.owners
-    if owners and changed:
+    if changed and (others := owners.keys() - changed):
         prefixes = tuple([at[:-1] if at.endswith(f"/{END}") else at + "/" for at in changed])
-        for at in [at for at in owners if at.startswith(prefixes)]:
+        for at in [at for at in others if at.startswith(prefixes)]:
             if owned_value(new, steps_of(at)) is MISSING:
                 del owners[at]
-    for at in changed:
-        owners[at] = writer
+    owners.update(dict.fromkeys(changed, writer))
     draft.changed = changed or [at for at, _ in moves]
     draft.accepted = True
     if draft.changed:
