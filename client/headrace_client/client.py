@@ -152,7 +152,7 @@ class Pipeline(_Domains[Piped]):
     """
 
     def __init__(self, context: Context, max_in_flight: int) -> None:
-        self._window = Window(max_in_flight)
+        self._window = Window(context.session, max_in_flight)
         self._context = context._replace(drive=self._window.drive)
 
     def __enter__(self) -> Self:

@@ -1,26 +1,38 @@
 """Runs many operations at once, with no thread or task for each."""
 
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
+from headrace_client.session import Session
 from headrace_client.steps import Send, Step, Steps, refuse_in_callback, run
+from headrace_producers.sender import LINGER_SECONDS
 from headrace_schemas.errors import invalid
 
 
 class _Outcome(Future[Any]):
-    """Remembers whether anybody looked at it."""
+    """Remembers whether anybody looked at it. A look sends the commands that linger."""
 
     seen = False
 
+    def __init__(self, hurry: Callable[[], None]) -> None:
+        super().__init__()
+        self._hurry = hurry
+
     def result(self, timeout: float | None = None) -> Any:
-        self.seen = True
+        self._look(timeout)
         return super().result(timeout)
 
     def exception(self, timeout: float | None = None) -> BaseException | None:
-        self.seen = True
+        self._look(timeout)
         return super().exception(timeout)
+
+    def _look(self, timeout: float | None) -> None:
+        self.seen = True
+        if timeout != 0 and not self.done():
+            self._hurry()
 
     def cancel(self) -> bool:
         return False  # a command cannot be called back
@@ -35,25 +47,34 @@ class Window:
 
     _KEPT_FAILURES = 1000
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, session: Session, size: int) -> None:
         if not isinstance(size, int) or size < 1:
             raise invalid(f"max_in_flight must be a whole number above 0, not {size!r}")
-        self._size, self._flying = size, 0
-        self._changed = threading.Condition(threading.Lock())
+        self._session, self._size, self._flying = session, size, 0
+        self._lingering = False
+        self._lock = threading.Lock()
+        self._changed = threading.Condition(self._lock)
         self._failures: list[_Outcome] = []
 
     def drive(self, steps: Steps[Any]) -> Future[Any]:
         refuse_in_callback()
-        outcome = _Outcome()
-        with self._changed:
+        outcome = _Outcome(self._hurry)
+        if self._flying >= self._size:
+            self._hurry()
+        with self._lock:
+            if self._flying >= self._size:
+                # Room for one would send the commands one by one.
+                self._changed.wait_for(lambda: self._flying <= self._size // 2, LINGER_SECONDS)
             while self._flying >= self._size:
-                self._changed.wait()  # every command in flight has a timeout
+                self._changed.wait(LINGER_SECONDS)  # every command in flight has a timeout
             self._flying += 1
         try:
             step = next(steps)
             if isinstance(step, Send) and not step.command.READ_ONLY:
                 step.start(partial(self._resume, steps, outcome), linger=True)
+                self._lingering = True
             else:
+                self._hurry()
                 self._end(outcome, run(steps, step))
         except StopIteration as end:
             self._end(outcome, end.value)
@@ -64,6 +85,7 @@ class Window:
         return outcome
 
     def drain(self) -> None:
+        self._hurry()
         with self._changed:
             self._changed.wait_for(lambda: not self._flying)
 
@@ -72,11 +94,16 @@ class Window:
             if not outcome.seen:
                 outcome.result()
 
+    def _hurry(self) -> None:
+        if self._lingering and self._session.connected:
+            self._lingering = False
+            self._session.sender.hurry()
+
     def _resume(self, steps: Steps[Any], outcome: _Outcome, reply: Any) -> None:
         try:
             step = steps.throw(reply) if isinstance(reply, Exception) else steps.send(reply)
             if isinstance(step, Send):
-                step.start(partial(self._resume, steps, outcome), linger=True)
+                step.start(partial(self._resume, steps, outcome))
             else:  # it would block the sender's thread
                 threading.Thread(target=self._finish, args=(steps, step, outcome)).start()
         except StopIteration as end:
@@ -93,11 +120,12 @@ class Window:
     def _end(self, outcome: _Outcome, result: Any) -> None:
         failed = isinstance(result, BaseException)
         (outcome.set_exception if failed else outcome.set_result)(result)
-        with self._changed:
+        with self._lock:
             if failed:
                 if len(self._failures) >= self._KEPT_FAILURES:
                     self._failures = [kept for kept in self._failures if not kept.seen]
                 if len(self._failures) < self._KEPT_FAILURES:
                     self._failures.append(outcome)
             self._flying -= 1
-            self._changed.notify_all()
+            if self._flying <= self._size // 2:
+                self._changed.notify_all()

@@ -4,12 +4,11 @@ import asyncio
 import threading
 import time
 from collections.abc import Callable, Generator
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from headrace_client.session import Session
-from headrace_producers.sender import Done
+from headrace_producers.sender import REPLIES_THREAD, Done
 from headrace_schemas.errors import invalid
 from headrace_schemas.keys import Key
 from headrace_schemas.messages import Command
@@ -28,7 +27,9 @@ class Send:
     idempotency_key: str | None = None
     traceparent: str | None = None
 
-    def start(self, done: Done, *, linger: bool = False) -> None:
+    def start(
+        self, done: Done, *, linger: bool = False, loop: asyncio.AbstractEventLoop | None = None
+    ) -> None:
         self.session.sender.send(
             self.key,
             self.command,
@@ -37,6 +38,7 @@ class Send:
             idempotency_key=self.idempotency_key,
             traceparent=self.traceparent,
             linger=linger,
+            loop=loop,
         )
 
     def run(self) -> Any:
@@ -57,15 +59,11 @@ class Send:
             await loop.run_in_executor(session.pool, lambda: session.sender)
         future = loop.create_future()
 
-        def resolve(reply: Any) -> None:
+        def done(reply: Any) -> None:
             if not future.done():
                 future.set_result(reply)
 
-        def done(reply: Any) -> None:
-            with suppress(RuntimeError):  # the loop has closed, so nobody waits
-                loop.call_soon_threadsafe(resolve, reply)
-
-        self.start(done)
+        self.start(done, loop=loop)
         return _unwrap(await future)
 
 
@@ -106,7 +104,7 @@ Steps = Generator[Step, Any, R]
 
 
 def refuse_in_callback() -> None:
-    if threading.current_thread().name == "headrace-replies":  # it would wait for itself
+    if threading.current_thread().name == REPLIES_THREAD:  # it would wait for itself
         raise invalid("a future's done-callback may not use the client: hand over to a thread")
 
 

@@ -69,6 +69,8 @@ class Config(Struct, frozen=True, kw_only=True):
             "compression.type": "lz4",
             "queue.buffering.max.kbytes": 128 * 1024,
             "retry.backoff.ms": 10,
+            # A broker takes a connection's requests one by one. More would only make them smaller.
+            "max.in.flight": 1,
         }
 
     def consumer_options(self) -> dict[str, Any]:

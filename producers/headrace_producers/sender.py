@@ -4,7 +4,10 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Callable
+from asyncio import AbstractEventLoop
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,9 +24,11 @@ from headrace_schemas.keys import Key
 from headrace_schemas.messages import Command, Refusal
 
 Done = Callable[[Any], None]
-"""Takes the reply, or a `HeadraceError`. It runs on the sender's thread and must not block."""
+"""Takes the reply, or a `HeadraceError`. It must not block."""
 
 MAX_PENDING = 100_000
+REPLIES_THREAD = "headrace-replies"
+LINGER_SECONDS = 0.1
 _SWEEP_SECONDS = 0.1
 _FIRST_RESEND_SECONDS = 2.0
 _LAST_RESEND_SECONDS = 8.0
@@ -39,6 +44,7 @@ class _Pending:
     headers: list[tuple[str, Any]]
     read_only: bool
     done: Done
+    loop: AbstractEventLoop | None
     deadline: float
     send_at: float = 0.0
     backoff: float = _FIRST_RESEND_SECONDS
@@ -52,6 +58,7 @@ class Sender:
         self._config, self.log = config, log
         self._commands = config.topic(Topic.COMMANDS)
         self._pending: dict[str, _Pending] = {}
+        self._held: dict[AbstractEventLoop, list[_Pending]] = {}
         self._producers: dict[bool, Producer] = {}
         self._lock = threading.Lock()
         self._closed = False
@@ -68,7 +75,7 @@ class Sender:
             self._consumer.close()
             raise unreachable(config, error) from None
         self._consumer.assign([self._replies])
-        self._thread = threading.Thread(target=self._listen, name="headrace-replies", daemon=True)
+        self._thread = threading.Thread(target=self._listen, name=REPLIES_THREAD, daemon=True)
         self._thread.start()
 
     def send(
@@ -81,10 +88,14 @@ class Sender:
         idempotency_key: str | None = None,
         traceparent: str | None = None,
         linger: bool = False,
+        loop: AbstractEventLoop | None = None,
     ) -> None:
         """Raises at once for a bad command; else `done` is called exactly once. Never blocks.
 
-        `linger` lets the command wait a few milliseconds for company, which saves CPU.
+        The broker and the processor spend far more on a request than on a command in it. So with
+        `linger` the command waits for company until `hurry`, or for `LINGER_SECONDS`. From a
+        running `loop` it goes with the others of that turn, and `done` runs on the loop.
+        Otherwise `done` runs on the sender's thread.
         """
         key.check(command)
         value = codec.encode_command(command)
@@ -98,7 +109,7 @@ class Sender:
             headers.append((protocol.TRACE_HEADER, traceparent))
         now = time.monotonic()
         pending = _Pending(
-            command_id, key.encode(), value, headers, command.READ_ONLY, done, now + timeout
+            command_id, key.encode(), value, headers, command.READ_ONLY, done, loop, now + timeout
         )
         with self._lock:
             if self._closed:
@@ -108,7 +119,19 @@ class Sender:
                     Code.SERVICE_UNAVAILABLE, f"{MAX_PENDING:,} commands wait already"
                 )
             self._pending[tag] = pending
-            self._produce(pending, now, linger)
+            if loop is None:
+                self._produce(pending, now, linger)
+            elif loop in self._held:
+                self._held[loop].append(pending)
+            else:
+                self._held[loop] = [pending]
+                loop.call_soon(self._release, loop)
+
+    def hurry(self) -> None:
+        """Sends the commands that linger."""
+        if producer := self._producers.get(True):
+            with suppress(KafkaException):  # the sweep deals with a failed producer
+                producer.flush(LINGER_SECONDS)
 
     def close(self) -> None:
         """Commands that still wait end as they would at their timeout."""
@@ -117,12 +140,19 @@ class Sender:
         if threading.current_thread() is not self._thread:
             self._thread.join()
 
+    def _release(self, loop: AbstractEventLoop) -> None:
+        now = time.monotonic()
+        with self._lock:
+            for pending in self._held.pop(loop, ()):
+                if not self._closed:
+                    self._produce(pending, now, linger=False)
+
     def _produce(self, pending: _Pending, now: float, linger: bool) -> None:
         """While Kafka is away the command stays here, so that it surely has not happened."""
         if not self.reachable:
             return
         if (producer := self._producers.get(linger)) is None:
-            options = {"linger.ms": 5 if linger else 0, "message.timeout.ms": 30_000}
+            options = {"linger.ms": 1000 * LINGER_SECONDS * linger, "message.timeout.ms": 30_000}
             producer = self._producers[linger] = Producer(self._config.producer_options() | options)
         try:
             producer.produce(self._commands, pending.value, pending.key, headers=pending.headers)
@@ -139,28 +169,23 @@ class Sender:
         mine, sweep_at = [(protocol.CLIENT_HEADER, self._client)], 0.0
         try:
             while not self._closed:
-                for message in fetch(self._consumer, 100, _SWEEP_SECONDS):
-                    if not message.error() and message.headers() == mine:
-                        for answer in codec.decode(message.value()).answers:
-                            self._answer(answer)
+                _end(
+                    (pending, _reply_in(answer))
+                    for message in fetch(self._consumer, 100, _SWEEP_SECONDS)
+                    if not message.error() and message.headers() == mine
+                    for answer in codec.decode(message.value()).answers
+                    if (pending := self._pending.pop(answer.tag, None))
+                )
                 if (now := time.monotonic()) >= sweep_at:
                     self._sweep(now)
                     sweep_at = now + _SWEEP_SECONDS
         finally:
             with self._lock:
                 self._closed = True
-            while self._pending:
-                self._give_up(self._pending.popitem()[1])
+            _end((pending, self._silence(pending)) for pending in self._pending.values())
+            self._pending.clear()
             self._producers.clear()
             self._consumer.close()
-
-    def _answer(self, answer: protocol.Answer) -> None:
-        if pending := self._pending.pop(answer.tag, None):
-            try:
-                reply = codec.decode(answer.message)
-            except HeadraceError as error:
-                reply = error
-            pending.done(reply.error() if isinstance(reply, Refusal) else reply)
 
     def _sweep(self, now: float) -> None:
         if not self.reachable:
@@ -172,15 +197,15 @@ class Sender:
                     producer.poll(0)  # delivery reports say nothing that a reply does not
                 except KafkaException as error:
                     logger.warning("the producer failed: %s", error)
+            self._held.clear()  # sent below, even if their loop is blocked or has stopped
             for tag, pending in list(self._pending.items()):
                 if now >= pending.deadline:
                     expired.append(self._pending.pop(tag))
                 elif now >= pending.send_at:
                     self._produce(pending, now, linger=False)
-        for pending in expired:
-            self._give_up(pending)
+        _end((pending, self._silence(pending)) for pending in expired)
 
-    def _give_up(self, pending: _Pending) -> None:
+    def _silence(self, pending: _Pending) -> HeadraceError:
         error: HeadraceError = unreachable(self._config, "no broker is reachable")
         if self.reachable:
             silence = "no processor answered in time: see `headrace status`"
@@ -192,7 +217,7 @@ class Sender:
                 f"send it again with the idempotency key {pending.command_id}",
                 {"idempotency_key": pending.command_id},
             )
-        pending.done(error)
+        return error
 
     def _on_error(self, error: KafkaError) -> None:
         if error.code() == KafkaError._ALL_BROKERS_DOWN:
@@ -204,3 +229,29 @@ class Sender:
         except KafkaException:
             return
         self.reachable = True
+
+
+def _reply_in(answer: protocol.Answer) -> Any:
+    try:
+        reply = codec.decode(answer.message)
+    except HeadraceError as error:
+        return error
+    return reply.error() if isinstance(reply, Refusal) else reply
+
+
+def _end(ended: Iterable[tuple[_Pending, Any]]) -> None:
+    """Wakes each event loop once, so that its callers' next commands also go together."""
+    by_loop = defaultdict(list)
+    for pending, reply in ended:
+        if pending.loop is None:
+            pending.done(reply)
+        else:
+            by_loop[pending.loop].append((pending.done, reply))
+    for loop, calls in by_loop.items():
+        with suppress(RuntimeError):  # the loop has closed, so nobody waits
+            loop.call_soon_threadsafe(_call_each, calls)
+
+
+def _call_each(calls: list[tuple[Done, Any]]) -> None:
+    for done, reply in calls:
+        done(reply)

@@ -27,6 +27,7 @@ from headrace_schemas.limits import MB
 from headrace_streams.runtime.owner import FETCH_RECORDS, Fetch
 
 GROUP = "processors"
+_BLANK = dict.fromkeys((field.name for field in dataclasses.fields(ConsumerRecord)), 0)
 
 logger = logging.getLogger("headrace.processor")
 
@@ -103,19 +104,22 @@ class _Thread(driver.AIOKafkaConsumerThread):  # type: ignore[misc]
             logger.warning("cannot fetch (%r); reading past it with librdkafka", error)
             starts, self._starts = self._starts, {}
             consumer.pause(*(starts.keys() & consumer.assignment()))
-            return {p: self._wrap(Fetch(p.partition, 0, None), p) for p in starts}
+            return self._wrap({place: Fetch(place.partition, 0, None) for place in starts})
         whole = {}
         for place, records in fetched.items():
             if records and place in self._starts:
                 start, self._starts[place] = self._starts[place], records[-1].offset + 1
-                whole[place] = self._wrap(Fetch(place.partition, start, records), place)
-        return whole
+                whole[place] = Fetch(place.partition, start, records)
+        return self._wrap(whole)
 
-    def _wrap(self, fetch: Fetch, place: Any) -> list[Any]:
-        blank = dict.fromkeys((field.name for field in dataclasses.fields(ConsumerRecord)), 0)
+    def _wrap(self, fetches: dict[Any, Fetch]) -> dict[Any, list[Any]]:
+        """One record for all the partitions, since Faust spends more on one than a decider does."""
+        if not fetches:
+            return {}
+        place, value = next(iter(fetches)), list(fetches.values())
         # Faust drops a message whose offset is below the last, as one after a seek would be.
-        ours = {"offset": next(self._serial), "key": None, "value": fetch, "headers": ()}
-        return [ConsumerRecord(**blank | place._asdict() | ours)]
+        ours = {"offset": next(self._serial), "key": None, "value": value, "headers": ()}
+        return {place: [ConsumerRecord(**_BLANK | place._asdict() | ours)]}
 
 
 class _Consumer(driver.Consumer):  # type: ignore[misc]
@@ -185,8 +189,9 @@ class FaustGroup:
         app.headrace_config = config
 
         async def decide(stream: Any) -> None:
-            async for fetch in stream:
-                await on_fetch(fetch)
+            async for fetches in stream:
+                for fetch in fetches:
+                    await on_fetch(fetch)
 
         async def assigned(_: Any, places: Any, **__: Any) -> None:
             await on_assigned({place.partition for place in places})

@@ -35,8 +35,9 @@ from headrace_streams.runtime.timers import due_of
 
 LEASE_SECONDS = 1.0
 SNAPSHOT_BYTES = 8 * MB
-CACHE_BYTES = 128 * MB  # shared by all of a log's partitions
-_LINGER_SECONDS = 0.05  # for events whose callers have their answers
+CACHE_BYTES = 192 * MB  # shared by all of a log's partitions
+_LINGER_SECONDS = 0.02  # for events whose callers have their answers
+_APART_SECONDS = 0.25  # between commits that nobody waits for: each costs as much as 50 commands
 _CHECKPOINT_SECONDS = 0.5  # for records that changed nothing
 _GAP_SECONDS = 0.002  # a commit right after another makes librdkafka back off for 20 ms
 _TICK_AGAIN_SECONDS = 0.1
@@ -148,8 +149,10 @@ class Partition:
             return math.inf
         if batch.urgent or batch.full:
             due = self._committed_at + _GAP_SECONDS
+        elif batch.events:
+            due = max(batch.opened + _LINGER_SECONDS, self._committed_at + _APART_SECONDS)
         else:
-            due = batch.opened + (_LINGER_SECONDS if batch.events else _CHECKPOINT_SECONDS)
+            due = batch.opened + _CHECKPOINT_SECONDS
         return due - self._clock.monotonic()
 
     def tick_in(self) -> float:

@@ -215,4 +215,4 @@ def _page_key(entity: bytes, page: int) -> bytes:
 
 def _weight(raw: bytes) -> int:
     """About what the row takes as Python objects."""
-    return 400 + 8 * len(raw)
+    return 400 + 6 * len(raw)
