@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.harness import Bench
 from tests.support.servers import servers
 
-NAMES = ("blocks", "backlog", "growth", "ids", "batches", "workflows", "gateway", "replay")
+NAMES = ("blocks", "backlog", "growth", "ids", "batches", "workflows", "gateway", "million")
 
 
 def main() -> None:

@@ -1,46 +1,24 @@
-"""What size does to the write rate and to memory, and what a write costs each process."""
+"""What a long history and large documents do to the write rate, and what an idle stack uses."""
 
 import random
 import statistics
 import time
 from itertools import count as counter
 
-import psutil
-
-from benchmarks.harness import Bench, resident_mb
+from benchmarks.harness import Bench, cpu_seconds
 from benchmarks.writes import Writes
 
 
 def run(bench: Bench) -> None:
-    _many_blocks(bench)
     with bench.deployment() as deployment, deployment.client(timeout_seconds=120) as hr:
         _many_versions(bench, Writes(deployment, hr))
         _large_documents(bench, Writes(deployment, hr.using(workspace="large")))
         deployment.start("worker"), deployment.start("gateway", "--port", "0")
         time.sleep(20)  # for vacuum, compaction and start-up to end
-        before, began = _cpu_seconds(), time.monotonic()
+        before, began = cpu_seconds(), time.monotonic()
         time.sleep(20)
-        used = sum(_cpu_seconds().values()) - sum(before.values())
+        used = sum(cpu_seconds().values()) - sum(before.values())
         bench.figure("idle stack, % of a core", 100 * used / (time.monotonic() - began), at_most=5)
-
-
-def _many_blocks(bench: Bench) -> None:
-    count, rates = bench.size(30_000), []
-    with bench.deployment() as deployment, deployment.client(timeout_seconds=120) as hr:
-        writes = Writes(deployment, hr)
-        for blocks in (bench.size(100_000), bench.size(1_000_000)):
-            writes.grow_to(blocks)
-            before = _cpu_seconds()
-            work, ours = (
-                f"Compare-and-swap among {blocks:,} blocks",
-                lambda: writes.pipelined(count),
-            )
-            rates.append(bench.compare(work, "writes/s", {"Headrace": ours})["Headrace"])
-            for name, seconds in _cpu_seconds().items():
-                each = (seconds - before[name]) / (count * (bench.runs + 1))
-                bench.figure(f"CPU for each write, {name}, µs", 1e6 * each)
-        bench.figure("rate kept at ten times the blocks", rates[1] / rates[0], at_least=0.8)
-        bench.figure("processor, MB", resident_mb(deployment.roles[0].process.pid), at_most=500)
 
 
 def _many_versions(bench: Bench, writes: Writes) -> None:
@@ -82,17 +60,3 @@ def _kafka_bytes(bench: Bench, writes: Writes) -> int:
     broker = getattr(bench.servers, "broker", None)
     logs = broker.home.glob(f"data/{writes.deployment.name}.events-*/*.log") if broker else ()
     return sum(log.stat().st_size for log in logs)
-
-
-def _cpu_seconds() -> dict[str, float]:
-    """Of this process and the roles and servers that it started."""
-    used = dict.fromkeys(("client", "Kafka", "processor", "projector", "PostgreSQL", "other"), 0.0)
-    used["client"] = sum(psutil.Process().cpu_times()[:2])
-    marks = {"kafka.Kafka": "Kafka", "processor": "processor", "projector": "projector"}
-    for child in psutil.Process().children(recursive=True):
-        try:
-            role = next((marks[word] for word in child.cmdline() if word in marks), "other")
-            used["PostgreSQL" if "postgres" in child.name() else role] += sum(child.cpu_times()[:4])
-        except psutil.Error:  # it has just ended, and counts for its parent
-            continue
-    return used

@@ -112,5 +112,19 @@ def resident_mb(pid: int) -> float:
     return psutil.Process(pid).memory_info().rss / 1e6
 
 
+def cpu_seconds() -> dict[str, float]:
+    """Of this process and the roles and servers that it started."""
+    used = dict.fromkeys(("client", "Kafka", "processor", "projector", "PostgreSQL", "other"), 0.0)
+    used["client"] = sum(psutil.Process().cpu_times()[:2])
+    marks = {"kafka.Kafka": "Kafka", "processor": "processor", "projector": "projector"}
+    for child in psutil.Process().children(recursive=True):
+        try:
+            role = next((marks[word] for word in child.cmdline() if word in marks), "other")
+            used["PostgreSQL" if "postgres" in child.name() else role] += sum(child.cpu_times()[:4])
+        except psutil.Error:  # it has just ended, and counts for its parent
+            continue
+    return used
+
+
 def _number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"

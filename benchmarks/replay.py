@@ -1,4 +1,4 @@
-"""Replay beside a bare COPY of the same rows, and a processor's restore from the log."""
+"""Times a replay, a bare COPY of the same rows, and a processor's restore from the log."""
 
 import json
 import os
@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryFile, mkdtemp
 
@@ -14,60 +13,12 @@ import httpx
 import psycopg
 
 from benchmarks.harness import Bench
-from benchmarks.writes import Writes
 from headrace_projections.domains.blocks import PROJECTION
 from tests.support.deployment import Deployment
 from tests.support.waiting import wait_until
 
 
-def run(bench: Bench) -> None:
-    few = max(bench.size(100_000), 100)
-    many = 10 * few
-    with bench.deployment(start=False) as deployment:
-        with deployment.client(timeout_seconds=240) as hr:
-            writes, peaks = Writes(deployment, hr), []
-            _serving(deployment, lambda: writes.grow_to(few))
-            small = bench.compare(
-                f"Replay of {few:,} events",
-                "s",
-                {"Headrace": lambda: _replay(deployment, few, peaks)},
-                warm=False,
-            )
-            short = _restores(bench, deployment, f"{few:,} blocks of 1 version", few)
-
-            _serving(deployment, lambda: writes.pipelined(many - few))
-        rates = bench.compare(
-            f"Replay of {many:,} events",
-            "events/s",
-            {
-                "Headrace": lambda: many / _replay(deployment, many, peaks),
-                "COPY of the same rows": lambda: many / _copy(deployment),
-            },
-            warm=False,
-        )
-        ours = rates["Headrace"]
-        bench.figure("share of COPY", ours / rates["COPY of the same rows"], at_least=0.5)
-        bench.figure("peak memory, MB", max(peaks), at_most=500)
-        bench.figure(
-            "times as long for 10 times the events", many / ours / small["Headrace"], at_most=12
-        )
-        long = _restores(bench, deployment, f"{few:,} blocks of 10 versions", few)
-
-    with bench.deployment(start=False) as deployment:
-        with deployment.client(timeout_seconds=240) as hr:
-            _serving(deployment, lambda: Writes(deployment, hr).grow_to(many))
-        wide = _restores(bench, deployment, f"{many:,} blocks of 1 version", many)
-    bench.figure("times as long for 10 times the blocks", wide / short, at_most=12)
-    bench.figure("times as long for 10 times the history", long / short, at_most=2)
-
-
-def _serving(deployment: Deployment, work: Callable[[], object]) -> None:
-    roles = deployment.start_all()
-    work()
-    assert [role.stop() for role in roles] == [0, 0]
-
-
-def _replay(deployment: Deployment, events: int, peaks: list[float]) -> float:
+def replay_seconds(deployment: Deployment, events: int, peaks: list[float]) -> float:
     """Seconds for the whole command. Its peak memory goes to `peaks`."""
     deployment.cli("replay", "--discard")
     deployment.administer("CHECKPOINT")
@@ -81,7 +32,7 @@ def _replay(deployment: Deployment, events: int, peaks: list[float]) -> float:
     return seconds
 
 
-def _copy(deployment: Deployment) -> float:
+def copy_seconds(deployment: Deployment) -> float:
     """Seconds to load the finished rows from a file into tables with the same indexes."""
     [live] = deployment.sql(
         "SELECT id FROM headrace_control.generations WHERE projection = 'blocks' AND state = 'live'"
@@ -107,7 +58,7 @@ def _copy(deployment: Deployment) -> float:
     return seconds
 
 
-def _restores(bench: Bench, deployment: Deployment, what: str, blocks: int) -> float:
+def restore_seconds(bench: Bench, deployment: Deployment, versions: list[int]) -> float:
     def restore() -> float:
         """Seconds from the start of a processor with an empty disk until it is ready."""
         disk = Path(mkdtemp(dir=deployment.directory))
@@ -118,10 +69,11 @@ def _restores(bench: Bench, deployment: Deployment, what: str, blocks: int) -> f
             wait_until(lambda: http.get(ready).is_success, seconds=3600)
         seconds = time.monotonic() - began
         with deployment.client() as hr:  # an update reads from the processor
-            assert hr.blocks.update(f"b{blocks - 1}", lambda data: data).version
+            last = hr.blocks.update(f"b{len(versions) - 1}", lambda data: data)
+        assert last.version == versions[-1]
         assert processor.stop() == 0
         shutil.rmtree(disk)
         return seconds
 
-    work = f"A processor restores {what}"
+    work = f"A processor restores {len(versions):,} blocks with {sum(versions):,} versions"
     return bench.compare(work, "s", {"Headrace": restore}, warm=False)["Headrace"]
