@@ -22,6 +22,7 @@ from headrace_schemas.fields import clean_text
 Marks = dict[tuple[int, int], Mark]
 """By generation and partition."""
 
+_TRANSACTION_EVENTS = 500  # more are slower, in Python's collector and in PostgreSQL's parser
 _TRANSACTION_ROWS = 50_000  # one small event can be 10,000 rows
 
 # A swap locks the generation's row, so it and this statement take turns.
@@ -73,7 +74,7 @@ class Feed:
         self._reader.close()
 
     def poll(self, timeout: float) -> list[Entry]:
-        return self._reader.poll(timeout)
+        return self._reader.poll(timeout, _TRANSACTION_EVENTS)
 
     def apply(self, entries: Sequence[Entry]) -> None:
         """A projection that fails stops just before that event, and the others go on."""

@@ -1,8 +1,9 @@
 """Brings generations that no projector feeds up to given events, as fast as they can go."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
+from threading import Event
 from time import monotonic
 from typing import Any
 
@@ -20,8 +21,7 @@ from headrace_schemas.errors import Code, Refused
 Report = Callable[[str, int, int], None]
 """Hears how a long job goes: its stage, the work done and the work in all."""
 
-_BATCH_EVENTS = 4000
-_BATCH_BYTES = 8 * 2**20
+_THREADS = 2
 _SILENCE_SECONDS = 30
 
 
@@ -61,24 +61,29 @@ def fill(
     with database.transaction() as connection:
         applied = [generations.numbers(connection, target.id) for target in targets]
     read = [min(column) for column in zip(*applied, goal, strict=True)]
-    before = sum(read)
-    # A new feed whenever a partition runs past its goal, so that its later events are not read.
-    while short := [p for p, number in enumerate(read) if number < goal[p]]:
-        with Feed(config, database, targets, short) as feed, ThreadPoolExecutor(1) as writer:
-            writing: Future[None] | None = None
-            over = False
-            while not over and any(read[p] < goal[p] for p in short):
-                entries = _next_batch(config, feed)
-                wanted = [entry for entry in entries if entry.mark.number <= goal[entry.partition]]
-                over = 2 * len(wanted) < len(entries)
-                for entry in wanted:
-                    read[entry.partition] = entry.mark.number
-                if writing:
-                    writing.result()
-                writing = writer.submit(_apply, feed, wanted)  # while the next batch is decoded
-                report("Projecting events", sum(read), sum(goal))
-            if writing:
-                writing.result()
+    before, stop = sum(read), Event()
+
+    def fill_partition(partition: int) -> None:
+        with Feed(config, database, targets, [partition]) as feed:
+            while read[partition] < goal[partition] and not stop.is_set():
+                entries = [e for e in _next_batch(config, feed) if e.mark.number <= goal[partition]]
+                feed.apply(entries)
+                if feed.failed:
+                    raise Refused(Code.MISCONFIGURED, "; ".join(feed.failed.values()))
+                read[partition] = entries[-1].mark.number
+
+    # While PostgreSQL writes one partition's rows, Python makes another's.
+    pool = ThreadPoolExecutor(_THREADS)
+    try:
+        running = {pool.submit(fill_partition, p) for p, last in enumerate(goal) if read[p] < last}
+        while running:
+            done, running = wait(running, 0.1)
+            for future in done:
+                future.result()
+            report("Projecting events", sum(read), sum(goal))
+    finally:
+        stop.set()
+        pool.shutdown(cancel_futures=True)
     return sum(read) - before
 
 
@@ -87,14 +92,4 @@ def _next_batch(config: Config, feed: Feed) -> list[Entry]:
     while not (entries := feed.poll(0.5)):
         if monotonic() > deadline:
             raise unreachable(config, f"no event for {_SILENCE_SECONDS} s")
-    size = sum(entry.size for entry in entries)
-    while len(entries) < _BATCH_EVENTS and size < _BATCH_BYTES and (more := feed.poll(0)):
-        entries += more
-        size += sum(entry.size for entry in more)
     return entries
-
-
-def _apply(feed: Feed, entries: list[Entry]) -> None:
-    feed.apply(entries)
-    if feed.failed:
-        raise Refused(Code.MISCONFIGURED, "; ".join(feed.failed.values()))

@@ -1,5 +1,6 @@
 """The `headrace` program. Only the command that was asked for is imported."""
 
+import gc
 import importlib
 import os
 import sys
@@ -82,6 +83,8 @@ def _load(target: str) -> object:
 
 
 def main() -> None:
+    # A batch of events then dies before it is scanned. Full collections stay about as frequent.
+    gc.set_threshold(30_000, 1, 1)
     try:
         build(sys.argv[1:])(prog_name="headrace")
     except HeadraceError as error:
