@@ -4,9 +4,9 @@ import importlib
 import json
 import pkgutil
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import fastavro
 from fastavro.schema import fingerprint, to_parsing_canonical_form
@@ -21,14 +21,18 @@ MAGIC = b"\xc3\x01"
 PREFIX_BYTES = 10
 
 
-class Layout(NamedTuple):
-    """How one schema's bytes map to today's class."""
+class Layout:
+    """How one schema's bytes map to today's class. A process parses only those that it meets."""
 
-    cls: type[Record]
-    prefix: bytes  # Avro's single-object header
-    schema: Any
-    written: Any  # parsed; today's leave JSON text as bytes, which the JSON parser takes and gives
-    current: Any | None  # set where `written` is an earlier schema
+    def __init__(self, cls: type[Record], earlier: Any = None) -> None:
+        self.cls, self.schema = cls, earlier or schema_of(cls)
+        self.prefix = prefix_of(self.schema)  # Avro's single-object header
+        self.current = fastavro.parse_schema(schema_of(cls)) if earlier else None
+
+    @cached_property
+    def written(self) -> Any:
+        """Today's leaves JSON text as bytes, which is what the JSON parser takes and gives."""
+        return fastavro.parse_schema(self.schema if self.current else schema_of(self.cls, "bytes"))
 
 
 def prefix_of(schema: Any) -> bytes:
@@ -37,10 +41,7 @@ def prefix_of(schema: Any) -> bytes:
 
 @cache
 def layout_of(cls: type[Record]) -> Layout:
-    schema = schema_of(cls)
-    return Layout(
-        cls, prefix_of(schema), schema, fastavro.parse_schema(schema_of(cls, "bytes")), None
-    )
+    return Layout(cls)
 
 
 def message_types() -> list[type[Record]]:
@@ -61,7 +62,6 @@ def layouts() -> dict[bytes, Layout]:
     found = {layout.prefix: layout for layout in by_name.values()}
     for path in EARLIER_SCHEMAS.glob("*.avsc"):
         schema = json.loads(path.read_bytes())
-        today, prefix = by_name[schema["name"]], prefix_of(schema)
-        written, current = map(fastavro.parse_schema, (schema, today.schema))
-        found.setdefault(prefix, Layout(today.cls, prefix, schema, written, current))
+        earlier = Layout(by_name[schema["name"]].cls, schema)
+        found.setdefault(earlier.prefix, earlier)
     return found
