@@ -2,11 +2,13 @@
 
 import gc
 import importlib
+import io
 import os
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from headrace_schemas.environment import variable
 from headrace_schemas.errors import HeadraceError
@@ -50,6 +52,13 @@ COMMANDS = {
 }
 
 
+class _Program(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for heading, commands in COMMANDS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(f"{name:12}", it[1]) for name, it in commands.items()])
+
+
 def _options(
     kafka: Annotated[str | None, typer.Option(help="Instead of HEADRACE_KAFKA.")] = None,
     database_url: Annotated[
@@ -64,16 +73,22 @@ def _options(
 
 def build(wanted: list[str]) -> typer.Typer:
     """The program, with only a summary for each command that `wanted` does not name."""
-    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app = typer.Typer(
+        cls=_Program,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,  # rich help takes longer to import than all the rest
+    )
     app.callback()(_options)
-    for heading, commands in COMMANDS.items():
+    for commands in COMMANDS.values():
         for name, (target, summary) in commands.items():
             command = _load(target) if name in wanted else lambda: None
             if isinstance(command, typer.Typer):
                 app.add_typer(command, name=name, help=summary, no_args_is_help=True)
             else:
                 assert callable(command)
-                app.command(name, short_help=summary, rich_help_panel=heading)(command)
+                app.command(name)(command)
     return app
 
 
@@ -85,6 +100,8 @@ def _load(target: str) -> object:
 def main() -> None:
     # A batch of events then dies before it is scanned. Full collections stay about as frequent.
     gc.set_threshold(30_000, 1, 1)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # users' text is printed whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         build(sys.argv[1:])(prog_name="headrace")
     except HeadraceError as error:

@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 
-from headrace.cli.common import console, table
+from headrace.cli.common import console
 from headrace.stack.control import ensure_running
 from headrace_schemas.environment import default_stack_dir
 
@@ -32,4 +32,5 @@ def demo() -> None:
         "env": "addresses for your own code, and for psql",
         "down": "stop the stack; its data stays",
     }
-    console.print(table(("", ""), ((f"{program} {verb}", why) for verb, why in steps.items())))
+    for verb, why in steps.items():  # unwrapped, so that each can be pasted
+        console.print(f"{program} {verb:32} # {why}", soft_wrap=True)
