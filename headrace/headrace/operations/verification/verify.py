@@ -6,6 +6,7 @@ snapshot, so writes go on, and no long transaction keeps PostgreSQL from cleanin
 
 import math
 import tempfile
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -165,12 +166,12 @@ def _take_time(connection: sa.Connection) -> None:
 
 
 class _Inside:
-    """Lets a feed write within a transaction that is open already."""
+    """Lets feeds write, in turn, within a transaction that is open already."""
 
     def __init__(self, connection: sa.Connection) -> None:
-        self._connection = connection
+        self._connection, self._turn = connection, threading.Lock()
 
     @contextmanager
     def transaction(self) -> Iterator[sa.Connection]:
-        with self._connection.begin_nested():
+        with self._turn, self._connection.begin_nested():
             yield self._connection
