@@ -10,7 +10,7 @@ demo: .venv/.installed
 	$(BIN)/headrace demo
 
 test: .venv/.installed-dev
-	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check
@@ -33,12 +33,18 @@ $(BIN)/pip:
 		|| { echo "This Python has no pip: install its venv package (python3-venv)." >&2; exit 1; }
 
 # requirements.txt pins the versions, and pyproject.toml says which packages are needed.
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint requirements.txt
+# uv takes seconds where pip takes minutes, but only pip reads a mirror from pip.conf.
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
+UV := $(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python
+PINNED := --constraint requirements.txt --editable
+install = $(PIP) uv==0.13.15 && $(UV) $(PINNED) $(1) || $(PIP) $(PINNED) $(1)
 
 .venv/.installed: pyproject.toml requirements.txt | $(BIN)/pip
-	$(INSTALL) --editable .
+	@echo "Installing Headrace into .venv"
+	@$(call install,.)
 	@touch $@
 
 .venv/.installed-dev: pyproject.toml requirements.txt | $(BIN)/pip
-	$(INSTALL) --editable '.[dev]'
+	@echo "Installing Headrace and its tools into .venv"
+	@$(call install,'.[dev]')
 	@touch $@ .venv/.installed

@@ -1,11 +1,11 @@
 """Apache Avro's and Kafka's own Java libraries, through the example."""
 
 import json
-import shutil
 import subprocess
 from pathlib import Path
 
 from headrace.stack import tools
+from headrace.stack.kafka import JVM_OPTIONS
 from headrace_log.topics import Topic
 from headrace_schemas.catalog import SCHEMAS
 from tests.support.receiver import Receiver
@@ -21,9 +21,12 @@ def test_java_sends_a_command_and_reads_the_events_and_a_backup(new_deployment, 
     deployment = new_deployment(partitions=3)
     deployment.start_all()
 
+    jvm, path = [tools.java(), *JVM_OPTIONS, "-Dfile.encoding=UTF-8"], f"{jars}/*:{tmp_path}"
+    javac = [*jvm, "-cp", path, "com.sun.tools.javac.Main", "-proc:none", "-d", tmp_path]
+    subprocess.run([*javac, EXAMPLE / "Headrace.java"], check=True)
+
     def java(*arguments):
-        source = shutil.copy(EXAMPLE / "Headrace.java", tmp_path)
-        command = [tools.java(), "-Dfile.encoding=UTF-8", "-cp", f"{jars}/*", source, *arguments]
+        command = [*jvm, "-cp", path, "Headrace", *arguments]
         env = deployment.env | {"LC_ALL": "C.UTF-8"}
         return subprocess.check_output(command, env=env, text=True).split("\n")[:-1]
 

@@ -117,7 +117,8 @@ def copy_jars(project: Path, target: Path) -> None:
     """Downloads what the project's `pom.xml` depends on."""
     with tempfile.TemporaryDirectory(dir=target) as work:
         options = [f"-Dmaven.repo.local={work}/repository", f"-DoutputDirectory={target}"]
-        variables = {}
+        # A run this short is over before the optimizing compiler has paid for itself.
+        variables = {"MAVEN_OPTS": f"-XX:TieredStopAtLevel=1 {os.environ.get('MAVEN_OPTS', '')}"}
         maven = shutil.which("mvn")
         if not (maven and _system_java()):
             prefix = _conda_java()
