@@ -83,6 +83,7 @@ def test_a_batch_of_10_000_outlives_its_workers_and_processors(new_deployment, p
     with deployment.client(timeout_seconds=120) as hr:
         hr.wallets.top_up(100_000, reference="start")
         batch_id = hr.batches.submit(range(10_000), request_id="big").batch_id
+        wait_until(lambda: deployment.sql("SELECT 1 FROM headrace.batches"))  # for eventual reads
 
         def claim():
             with suppress(Unavailable):  # so short a lease is refused if the claim had to queue

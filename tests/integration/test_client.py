@@ -10,6 +10,7 @@ import pytest
 from headrace import Client, Code, OutcomeUnknown, Refused, Unavailable
 from headrace.stack.ports import free_port
 from headrace_client.blocks import Blocks
+from tests.support.waiting import wait_until
 
 
 def test_the_async_client_has_the_same_operations(deployment, hr):
@@ -27,6 +28,35 @@ def test_the_async_client_has_the_same_operations(deployment, hr):
     assert seen == {block.id for block in listed} == {f"b{n}" for n in range(20)}
 
 
+def test_a_crowd_of_coroutines_keeps_the_order_of_its_writes(deployment, hr):
+    async def scenario():
+        async with deployment.async_client(workspace=hr.workspace) as client:
+            await client.admin.sources()  # connects
+            writes = []
+            for n in range(300):
+                writes.append(asyncio.create_task(client.blocks.put("b", n, expected_version=n)))
+                await asyncio.sleep(0)
+            return [write.version for write in await asyncio.gather(*writes)]
+
+    assert asyncio.run(scenario()) == list(range(1, 301))
+
+
+def test_a_blocked_event_loop_holds_back_no_write_and_sends_none_that_has_failed(deployment, hr):
+    async def scenario():
+        async with deployment.async_client(workspace=hr.workspace) as client:
+            await client.admin.sources()  # connects
+            hasty = asyncio.create_task(client.using(timeout_seconds=1e-9).blocks.put("hasty", 1))
+            patient = asyncio.create_task(client.blocks.put("patient", 1))
+            await asyncio.sleep(0)
+            wait_until(lambda: hr.blocks.list().items)
+            await patient
+            with pytest.raises(Unavailable):
+                await hasty
+
+    asyncio.run(scenario())
+    assert [block.id for block in hr.blocks.list().items] == ["patient"]
+
+
 def test_the_plain_client_works_inside_a_running_event_loop(hr):
     async def notebook_cell():
         hr.blocks.put("b", 1)
@@ -39,6 +69,13 @@ def test_a_pipeline_keeps_the_order_of_writes_to_one_block(hr):
     with hr.pipeline(max_in_flight=50) as pipe:
         futures = [pipe.blocks.put("b", n, expected_version=n) for n in range(500)]
     assert [future.result().version for future in futures] == list(range(1, 501))
+
+
+def test_a_pipeline_that_nobody_asks_still_sends_its_writes(hr):
+    with hr.pipeline() as pipe:
+        future = pipe.blocks.put("b", 1)
+        wait_until(future.done)
+        assert hr.blocks.get("b").data == 1
 
 
 def test_a_pipeline_raises_only_the_failures_that_nobody_read(hr):

@@ -123,7 +123,9 @@ def test_writes_go_on_while_postgresql_is_stopped(new_deployment, tmp_path):
                 progress()
                 servers.postgres.stop()
                 progress()
-                assert hr.blocks.update("b0", lambda data: data).version > 1
+                apart = hr.using(workspace="apart")  # where no writer can beat the update
+                apart.blocks.put("b", 1)
+                assert apart.blocks.update("b", lambda data: data + 1).data == 2
                 with pytest.raises(Unavailable, match="DATABASE_UNAVAILABLE"):
                     hr.blocks.list()
                 servers.postgres.start()
