@@ -18,7 +18,7 @@ def ratios(results):
             }
             ours = next(iter(medians.values()))
             for name, theirs in medians.items():
-                if not name.startswith("Headrace") and theirs != ours:
+                if not name.startswith("Headrace"):
                     rate = "/s" in result["unit"] or "a second" in result["unit"]
                     yield f"{result['work']}: {name}", ours / theirs if rate else theirs / ours
 

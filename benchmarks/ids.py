@@ -64,16 +64,18 @@ def _single(bench: Bench, hr: Client, cursor: psycopg.Cursor) -> None:
         return _rate(_sequence(hr, algorithm="snowflake").next, bench.size(2_000_000))
 
     contenders = {
-        "segment": lambda: _rate(_sequence(hr).next, bench.size(10_000_000)),
-        "Snowflake": snowflakes,
+        "Headrace": lambda: _rate(_sequence(hr).next, bench.size(10_000_000)),
+        "Headrace, Snowflake": snowflakes,
         "PostgreSQL nextval": lambda: _rate(nextval, bench.size(20_000)),
     }
     rates = bench.compare("One identifier a call", "a second", contenders)
-    bench.figure("next(), a second", rates["segment"], at_least=3e6)
+    bench.figure("next(), a second", rates["Headrace"], at_least=3e6)
     bench.figure(
-        "next() over nextval", rates["segment"] / rates["PostgreSQL nextval"], at_least=100
+        "next() over nextval", rates["Headrace"] / rates["PostgreSQL nextval"], at_least=100
     )
-    bench.figure("Snowflake next(), a second", rates["Snowflake"], at_least=SNOWFLAKE_LIMIT / 2)
+    bench.figure(
+        "Snowflake next(), a second", rates["Headrace, Snowflake"], at_least=SNOWFLAKE_LIMIT / 2
+    )
 
 
 def _bulk(bench: Bench, hr: Client, cursor: psycopg.Cursor) -> None:
@@ -85,13 +87,15 @@ def _bulk(bench: Bench, hr: Client, cursor: psycopg.Cursor) -> None:
         return _bulk_rate(_sequence(hr, algorithm="snowflake").take, bench.size(300))
 
     contenders = {
-        "segment": lambda: _bulk_rate(_sequence(hr).take, bench.size(10_000)),
-        "Snowflake": snowflakes,
+        "Headrace": lambda: _bulk_rate(_sequence(hr).take, bench.size(10_000)),
+        "Headrace, Snowflake": snowflakes,
         "PostgreSQL nextval": partial(_bulk_rate, nextvals, bench.size(200)),
     }
     rates = bench.compare(f"{BULK:,} identifiers a call", "a second", contenders)
-    bench.figure("take(n), a second", rates["segment"], at_least=20e6)
-    bench.figure("Snowflake take(n), a second", rates["Snowflake"], at_least=SNOWFLAKE_LIMIT / 2)
+    bench.figure("take(n), a second", rates["Headrace"], at_least=20e6)
+    bench.figure(
+        "Snowflake take(n), a second", rates["Headrace, Snowflake"], at_least=SNOWFLAKE_LIMIT / 2
+    )
 
 
 def _switches(bench: Bench, hr: Client) -> None:

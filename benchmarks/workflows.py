@@ -56,7 +56,9 @@ def run(bench: Bench) -> None:
         ours, theirs = bench.compare(f"A join of {wide:,} nodes", "s", contenders).values()
         bench.figure("times faster than DBOS queues", theirs / ours, at_least=10)
 
-        contenders = {f"{wide:,} nodes": each(small, wide), f"{huge:,} nodes": each(large, huge)}
+        contenders = {
+            f"Headrace, {n:,} nodes": each(it, n) for it, n in ((small, wide), (large, huge))
+        }
         few, many = bench.compare("Each node of a join", "ms", contenders).values()
         bench.figure("a node of the large DAG over one of the small", many / few, at_most=1.5)
 
