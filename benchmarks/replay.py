@@ -34,14 +34,11 @@ def replay_seconds(deployment: Deployment, events: int, peaks: list[float]) -> f
 
 def copy_seconds(deployment: Deployment) -> float:
     """Seconds to load the finished rows from a file into tables with the same indexes."""
-    [live] = deployment.sql(
-        "SELECT id FROM headrace_control.generations WHERE projection = 'blocks' AND state = 'live'"
-    )
-    seconds = 0.0
+    seconds, schema = 0.0, deployment.live_schema("blocks")
     with psycopg.connect(deployment.config.database_url, autocommit=True) as connection:
         cursor = connection.cursor()
         for table in PROJECTION.tables:
-            source = f"headrace_g{live['id']}.{table.name}"
+            source = f"{schema}.{table.name}"
             with TemporaryFile(dir=deployment.directory) as file:
                 with cursor.copy(f"COPY {source} TO STDOUT") as copy:
                     file.writelines(copy)

@@ -39,15 +39,6 @@ def told(servers, tmp_path_factory):
         yield SimpleNamespace(deployment=deployment, hr=hr, receiver=receiver, roles=roles)
 
 
-def live_schema(deployment, projection):
-    [row] = deployment.sql(
-        "SELECT id FROM headrace_control.generations "
-        "WHERE projection = %s AND state = 'live' AND views_schema = 'headrace'",
-        projection,
-    )
-    return f"headrace_g{row['id']}"
-
-
 def ends(deployment):
     with Scanner(deployment.config) as scanner:
         return [scanner.bounds(topic, p) for topic in Topic for p in (0, 1)]
@@ -92,7 +83,7 @@ def test_a_replay_under_load_fails_no_read_resumes_and_keeps_views_and_grants(to
                 connection.execute("SELECT * FROM headrace.wallets")
 
     waits = "SELECT 1 FROM pg_locks WHERE relation = 'headrace.blocks'::regclass AND NOT granted"
-    first = live_schema(deployment, "blocks")
+    first = deployment.live_schema("blocks")
     try:
         with story.under_load(told.hr) as load:
             with psycopg.connect(deployment.config.database_url) as long_query:
@@ -101,16 +92,16 @@ def test_a_replay_under_load_fails_no_read_resumes_and_keeps_views_and_grants(to
                 wait_until(lambda: deployment.sql(waits))
                 load.goes_on()
                 killed.kill()
-            assert live_schema(deployment, "blocks") == first
+            assert deployment.live_schema("blocks") == first
 
             done = json.loads(deployment.cli("replay", "--json").stdout)
             assert 0 < done["resumed_at"] < done["events"]
-            assert live_schema(deployment, "blocks") != first
+            assert deployment.live_schema("blocks") != first
             load.goes_on()
             check_the_reader()
 
             assert "blocks" in deployment.cli("replay", "--rollback").stdout
-            assert live_schema(deployment, "blocks") == first
+            assert deployment.live_schema("blocks") == first
             load.goes_on()
             check_the_reader()
 

@@ -122,6 +122,15 @@ class Deployment:
             cursor = connection.execute(statement, parameters or None)
             return cursor.fetchall() if cursor.description else None
 
+    def live_schema(self, projection):
+        """Where the tables behind a projection's views are."""
+        [row] = self.sql(
+            "SELECT id FROM headrace_control.generations "
+            "WHERE projection = %s AND state = 'live' AND views_schema = 'headrace'",
+            projection,
+        )
+        return f"headrace_g{row['id']}"
+
     def administer(self, statement):
         with psycopg.connect(self.servers.database_url, autocommit=True) as connection:
             connection.execute(statement)
