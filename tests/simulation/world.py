@@ -10,6 +10,7 @@ from headrace_log.scanner import FILLER_KEY
 from headrace_log.topics import Topic
 from headrace_schemas import codec
 from headrace_schemas.errors import Refused
+from headrace_schemas.protocol import FOLLOW_UP_HEADER
 from headrace_streams.deciders import all_deciders
 from tests.simulation import checks, nemesis
 from tests.simulation.callers import Callers
@@ -113,7 +114,7 @@ class World:
         self.faults.end()
         self.scheduler.run(0.5)
         self.group.dismiss_usurped()
-        self._until(self._unfinished)
+        self._until(lambda: self._unfinished() or self._follow_up_on_its_way())
         self.draining = False
         self._until(self._unread)
 
@@ -140,6 +141,15 @@ class World:
         if self._scripts:
             return "a caller has no reply"
         return next(filter(None, (domain.unfinished() for domain in self.domains)), None)
+
+    def _follow_up_on_its_way(self):
+        """It may bring the workers a task, though no event shows one yet."""
+        for partition in range(len(self.events)):
+            log = self.cluster.logs[Topic.COMMANDS, partition]
+            waiting, _ = log.read(self._offset(partition))
+            if any(FOLLOW_UP_HEADER in dict(record.headers) for record in waiting):
+                return f"partition {partition} has a follow-up to decide"
+        return None
 
     def _unread(self):
         if found := self._unfinished():
