@@ -6,7 +6,7 @@ import sys
 from html import escape
 from pathlib import Path
 
-_LEFT, _UNIT, _ROW = 520, 110, 26  # x of a ratio of 1, and the width of a factor of ten
+_LEFT, _UNIT, _ROW = 620, 80, 26  # where labels end, and the width of a factor of ten
 
 
 def ratios(results):
@@ -25,16 +25,17 @@ def ratios(results):
 
 def draw(rows):
     height = _ROW * (len(rows) + 1)
-    yield f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 980 {height}"'
+    yield f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 1040 {height}"'
     yield ' font-family="sans-serif" font-size="13"><rect width="100%" height="100%" fill="white"/>'
-    axis = _LEFT + 2 * _UNIT
+    axis = _LEFT + 3 * _UNIT // 2
     for place, (label, ratio) in enumerate(rows):
         y, length = _ROW * place + 14, _UNIT * math.log10(ratio)
         colour = "#1a7f64" if ratio >= 1 else "#b5533c"
         yield f'<text x="{_LEFT}" y="{y + 13}" text-anchor="end">{escape(label)}</text>'
         bar = f'x="{axis + min(length, 0):.0f}" y="{y}" width="{abs(length):.0f}" height="17"'
         yield f'<rect {bar} fill="{colour}"/>'
-        yield f'<text x="{axis + max(length, 0) + 6:.0f}" y="{y + 13}">{ratio:.2g} times</text>'
+        times = f"{float(f'{ratio:.2g}'):g} times"
+        yield f'<text x="{axis + max(length, 0) + 6:.0f}" y="{y + 13}">{times}</text>'
     yield f'<path d="M{axis} 8V{height - 8}" stroke="#333"/></svg>'
 
 
