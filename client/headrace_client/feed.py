@@ -141,7 +141,7 @@ class Feed:
         return parts[:1] in followers or parts[:2] in followers or parts in followers
 
     def _deal(self, entries: list[Entry]) -> None:
-        for partition, mark, event, _ in entries:
+        for partition, mark, event in entries:
             if event is not None:
                 parts = event.workspace.encode(), event.kind.encode(), event.id.encode()
                 item = _Item(partition, mark, self.render(event))

@@ -20,7 +20,6 @@ class Entry(NamedTuple):
     partition: int
     mark: Mark
     event: AnyEvent | None
-    size: int
 
 
 def end_of(config: Config, log: Log) -> Position:
@@ -66,10 +65,10 @@ class EventReader:
                 continue
             if message.key() == FILLER_KEY:
                 continue
-            last, raw, event = marks[partition].number, message.value(), None
+            last, event = marks[partition].number, None
             number = UNKNOWN if last == UNKNOWN else last + 1
             if wanted is None or wanted(message.key()):
-                event = codec.decode(raw)
+                event = codec.decode(message.value())
                 if number not in (event.number, UNKNOWN):
                     raise Refused(
                         Code.POSITION_LOST,
@@ -77,7 +76,7 @@ class EventReader:
                     )
                 number = event.number
             mark = marks[partition] = Mark(number, message.offset() + 1)
-            entries.append(Entry(partition, mark, event, len(raw)))
+            entries.append(Entry(partition, mark, event))
         return entries
 
     def _fail(self, partition: int, error: KafkaError) -> None:

@@ -142,7 +142,7 @@ class Feed:
     def _changes(self, target: Generation, entries: Sequence[Entry]) -> Iterator[Change]:
         handlers = target.projection.handlers
         applied = {p: self.marks[target.id, p].number for p in self._partitions}
-        for partition, mark, event, _ in entries:
+        for partition, mark, event in entries:
             if event and type(event.body) in handlers and mark.number > applied[partition]:
                 for handler in handlers[type(event.body)]:
                     yield from handler(event) or ()
