@@ -52,8 +52,7 @@ class Window:
             raise invalid(f"max_in_flight must be a whole number above 0, not {size!r}")
         self._session, self._size, self._flying = session, size, 0
         self._lingering = False
-        self._lock = threading.Lock()
-        self._changed = threading.Condition(self._lock)
+        self._changed = threading.Condition(threading.Lock())
         self._failures: list[_Outcome] = []
 
     def drive(self, steps: Steps[Any]) -> Future[Any]:
@@ -61,7 +60,7 @@ class Window:
         outcome = _Outcome(self._hurry)
         if self._flying >= self._size:
             self._hurry()
-        with self._lock:
+        with self._changed:
             if self._flying >= self._size:
                 # Room for one would send the commands one by one.
                 self._changed.wait_for(lambda: self._flying <= self._size // 2, LINGER_SECONDS)
@@ -120,7 +119,7 @@ class Window:
     def _end(self, outcome: _Outcome, result: Any) -> None:
         failed = isinstance(result, BaseException)
         (outcome.set_exception if failed else outcome.set_result)(result)
-        with self._lock:
+        with self._changed:
             if failed:
                 if len(self._failures) >= self._KEPT_FAILURES:
                     self._failures = [kept for kept in self._failures if not kept.seen]

@@ -152,7 +152,8 @@ class Sender:
         if not self.reachable:
             return
         if (producer := self._producers.get(linger)) is None:
-            options = {"linger.ms": 1000 * LINGER_SECONDS * linger, "message.timeout.ms": 30_000}
+            linger_ms = 1000 * LINGER_SECONDS if linger else 0
+            options = {"linger.ms": linger_ms, "message.timeout.ms": 30_000}
             producer = self._producers[linger] = Producer(self._config.producer_options() | options)
         try:
             producer.produce(self._commands, pending.value, pending.key, headers=pending.headers)

@@ -51,9 +51,7 @@ def check_size(value: Any, what: str = "the document") -> None:
 def _check(text: bytes, value: Any, what: str, limit: int) -> None:
     if len(text) > limit:
         raise exceeded(what, len(text), limit, "bytes")
-    if b"\\u0000" in text or (
-        len(text) > JSON_DEPTH and text.count(b"[") + text.count(b"{") > JSON_DEPTH
-    ):
+    if b"\\u0000" in text or text.count(b"[") + text.count(b"{") > JSON_DEPTH:
         _walk(value, what, 0)
 
 

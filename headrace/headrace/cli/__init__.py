@@ -72,7 +72,7 @@ def _options(
 
 
 def build(wanted: list[str]) -> typer.Typer:
-    """The program, with only a summary for each command that `wanted` does not name."""
+    """The program, with only a stand-in for each command that `wanted` does not name."""
     app = typer.Typer(
         cls=_Program,
         no_args_is_help=True,
