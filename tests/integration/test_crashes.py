@@ -75,15 +75,20 @@ def test_killing_either_processor_or_the_projector_loses_and_repeats_nothing(new
             members = [m for m in hr.admin.status().members if m.role == "processor"]
             return [len(member.partitions) for member in members] == [2, 2]
 
+        def kill_under_load(processor, projector):
+            """Gives the next projector."""
+            wait_until(both_serve)
+            progress()
+            processor.kill()
+            projector.kill()
+            projector = deployment.start("projector")
+            progress()
+            return projector
+
         with appending(hr) as (answered, progress):
-            for victim in (first, None):
-                victim = victim or deployment.start("processor")  # its partitions will return
-                wait_until(both_serve)
-                progress()
-                victim.kill()
-                projector.kill()
-                projector = deployment.start("projector")
-                progress()
+            projector = kill_under_load(first, projector)
+            # The second processor gives partitions to this one, and then gets them back.
+            kill_under_load(deployment.start("processor"), projector)
         assert_whole(deployment, hr, answered)
     assert "the state in" not in second.output()
 

@@ -20,6 +20,11 @@ class Transaction:
     on_commit: Any = None
 
 
+def without_fillers(records):
+    """What a reader sees."""
+    return [record for record in records if record.value or record.key != FILLER_KEY]
+
+
 class PartitionLog:
     """`slots` has a record and its transaction at each offset, or None for a marker or a hole."""
 
@@ -73,9 +78,7 @@ class Cluster:
         self.on_reply = None
 
     def records(self, topic, partition):
-        """The committed ones that a reader sees."""
-        committed = self.logs[topic, partition].read()[0]
-        return [record for record in committed if record.value or record.key != FILLER_KEY]
+        return without_fillers(self.logs[topic, partition].read()[0])
 
     def append(self, topic, partition, key, value, headers, timestamp=0, transaction=None):
         headers = [(name, v.encode() if isinstance(v, str) else v) for name, v in headers or ()]

@@ -6,7 +6,6 @@ from hashlib import sha256
 from itertools import count
 from random import Random
 
-from headrace_log.scanner import FILLER_KEY
 from headrace_log.topics import Topic
 from headrace_schemas import codec
 from headrace_schemas.errors import Refused
@@ -18,7 +17,7 @@ from tests.simulation.domains import ALWAYS, OPTIONAL
 from tests.simulation.domains.blocks import PoisonedBlocks
 from tests.simulation.faults import Faults
 from tests.simulation.history import History
-from tests.simulation.kafka import Cluster
+from tests.simulation.kafka import Cluster, without_fillers
 from tests.simulation.librdkafka import connected_to
 from tests.simulation.processors import Group
 from tests.simulation.projectors import Database, generations, keep_projecting, without_sql
@@ -128,9 +127,7 @@ class World:
         for partition, events in enumerate(self.events):
             log = self.cluster.logs[Topic.EVENTS, partition]
             records, self._read[partition] = log.read(self._read[partition])
-            for record in records:
-                if record.key == FILLER_KEY:
-                    continue
+            for record in without_fillers(records):
                 events.append(event := codec.decode(record.value))
                 self.faults.note("event", event)
                 for domain in self.domains:
