@@ -252,19 +252,12 @@ class Blocks(Domain[M]):
     ) -> Steps[BlockWrite]:
         idempotency_key = options.pop("idempotency_key", None)
         command = cls(*terms, source=self._source, **options)
-        reply = yield self._send(self._key(id), command, idempotency_key=idempotency_key)
-        body, time_us = (
-            (reply.body, reply.time_us) if type(reply) is Event else (reply, reply.updated_at_us)
+        key = self._key(id)
+        then = partial(_written, key, field_paths)
+        write: BlockWrite = yield self._send(
+            key, command, idempotency_key=idempotency_key, then=then
         )
-        results = [FieldResult(path, Outcome.APPLIED) for path in field_paths]
-        losses = [msgspec.convert(ignored, FieldResult) for ignored in body.ignored]
-        if results:
-            for ignored, loss in zip(body.ignored, losses, strict=True):
-                results[ignored["index"]] = loss
-        outcome = losses[0].outcome if losses else Outcome.APPLIED
-        lost = [loss.field_path for loss in losses]
-        fields: tuple[Any, ...] = (*block_fields(body, time_us), outcome, results or losses, lost)
-        return BlockWrite(self._workspace, id, *fields)
+        return write
 
     @operation
     def list(
@@ -285,6 +278,21 @@ class Blocks(Domain[M]):
         part = None if contains is None else dump_checked(contains, "`contains`").decode()
         terms = (self._workspace, type, part, limit, cursor)
         return self._read(PROJECTION, lambda s: queries.listed(s, *terms), consistency)
+
+
+def _written(key: Key, field_paths: Sequence[str], reply: Any) -> BlockWrite:
+    body, time_us = (
+        (reply.body, reply.time_us) if type(reply) is Event else (reply, reply.updated_at_us)
+    )
+    results = [FieldResult(path, Outcome.APPLIED) for path in field_paths]
+    losses = [msgspec.convert(ignored, FieldResult) for ignored in body.ignored]
+    if results:
+        for ignored, loss in zip(body.ignored, losses, strict=True):
+            results[ignored["index"]] = loss
+    outcome = losses[0].outcome if losses else Outcome.APPLIED
+    lost = [loss.field_path for loss in losses]
+    fields: tuple[Any, ...] = (*block_fields(body, time_us), outcome, results or losses, lost)
+    return BlockWrite(key.workspace, key.id, *fields)
 
 
 def _field(update: FieldUpdate) -> BlockField:

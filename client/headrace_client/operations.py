@@ -62,11 +62,14 @@ class Domain(Generic[M]):
         *,
         idempotency_key: str | None = None,
         wait_seconds: float = 0,
+        then: Callable[[Any], Any] | None = None,
     ) -> Send:
         """`wait_seconds` is how long the decider may park the command."""
         context = self._context
         timeout = context.timeout_seconds + wait_seconds
-        return Send(context.session, key, command, timeout, idempotency_key, context.traceparent)
+        return Send(
+            context.session, key, command, timeout, idempotency_key, context.traceparent, then
+        )
 
     def _call(self, function: Callable[[], R]) -> Steps[R]:
         result: R = yield Call(self._context.session, function)

@@ -3,12 +3,13 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from headrace_client.session import Session
 from headrace_client.steps import Send, Step, Steps, refuse_in_callback, run
 from headrace_producers.sender import LINGER_SECONDS
+from headrace_schemas import codec
 from headrace_schemas.errors import invalid
 
 
@@ -16,6 +17,7 @@ class _Outcome(Future[Any]):
     """Remembers whether anybody looked at it. A look sends the commands that linger."""
 
     seen = False
+    then: Callable[[Any], Any] | None = None  # with it, the future holds an encoded reply
 
     def __init__(self, hurry: Callable[[], None]) -> None:
         super().__init__()
@@ -23,11 +25,17 @@ class _Outcome(Future[Any]):
 
     def result(self, timeout: float | None = None) -> Any:
         self._look(timeout)
-        return super().result(timeout)
+        result = super().result(timeout)
+        return self._decoded if self.then else result
 
     def exception(self, timeout: float | None = None) -> BaseException | None:
         self._look(timeout)
         return super().exception(timeout)
+
+    @cached_property
+    def _decoded(self) -> Any:
+        assert self.then
+        return self.then(codec.decode(super().result()))
 
     def _look(self, timeout: float | None) -> None:
         self.seen = True
@@ -70,7 +78,11 @@ class Window:
         try:
             step = next(steps)
             if isinstance(step, Send) and not step.command.READ_ONLY:
-                step.start(partial(self._resume, steps, outcome), linger=True)
+                if step.then:  # most results of a pipeline are never read
+                    outcome.then = step.then
+                    step.start(partial(self._end, outcome), linger=True, decode=False)
+                else:
+                    step.start(partial(self._resume, steps, outcome), linger=True)
                 self._lingering = True
             else:
                 self._hurry()
@@ -101,7 +113,7 @@ class Window:
     def _resume(self, steps: Steps[Any], outcome: _Outcome, reply: Any) -> None:
         try:
             step = steps.throw(reply) if isinstance(reply, Exception) else steps.send(reply)
-            if isinstance(step, Send):
+            if isinstance(step, Send) and not step.then:
                 step.start(partial(self._resume, steps, outcome))
             else:  # it would block the sender's thread
                 threading.Thread(target=self._finish, args=(steps, step, outcome)).start()

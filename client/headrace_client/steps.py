@@ -18,7 +18,11 @@ R = TypeVar("R")
 
 @dataclass(slots=True)
 class Send:
-    """Sends a command and gives its reply."""
+    """Sends a command and gives its reply, or what `then` makes of it.
+
+    An operation that begins with a `then` must end with it: a pipeline does not resume it, and
+    calls `then` only when the result is asked for.
+    """
 
     session: Session
     key: Key
@@ -26,9 +30,15 @@ class Send:
     timeout: float
     idempotency_key: str | None = None
     traceparent: str | None = None
+    then: Callable[[Any], Any] | None = None
 
     def start(
-        self, done: Done, *, linger: bool = False, loop: asyncio.AbstractEventLoop | None = None
+        self,
+        done: Done,
+        *,
+        linger: bool = False,
+        decode: bool = True,
+        loop: asyncio.AbstractEventLoop | None = None,
     ) -> None:
         self.session.sender.send(
             self.key,
@@ -38,6 +48,7 @@ class Send:
             idempotency_key=self.idempotency_key,
             traceparent=self.traceparent,
             linger=linger,
+            decode=decode,
             loop=loop,
         )
 
@@ -51,7 +62,7 @@ class Send:
         answered.acquire()
         self.start(done)
         answered.acquire()  # the sender keeps the timeout
-        return _unwrap(replies[0])
+        return self._result(replies[0])
 
     async def run_async(self) -> Any:
         loop, session = asyncio.get_running_loop(), self.session
@@ -64,13 +75,12 @@ class Send:
                 future.set_result(reply)
 
         self.start(done, loop=loop)
-        return _unwrap(await future)
+        return self._result(await future)
 
-
-def _unwrap(reply: Any) -> Any:
-    if isinstance(reply, Exception):
-        raise reply
-    return reply
+    def _result(self, reply: Any) -> Any:
+        if isinstance(reply, Exception):
+            raise reply
+        return self.then(reply) if self.then else reply
 
 
 @dataclass(slots=True)

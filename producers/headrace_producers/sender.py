@@ -43,6 +43,7 @@ class _Pending:
     value: bytes
     headers: list[tuple[str, Any]]
     read_only: bool
+    decode: bool
     done: Done
     loop: AbstractEventLoop | None
     deadline: float
@@ -88,6 +89,7 @@ class Sender:
         idempotency_key: str | None = None,
         traceparent: str | None = None,
         linger: bool = False,
+        decode: bool = True,
         loop: AbstractEventLoop | None = None,
     ) -> None:
         """Raises at once for a bad command; else `done` is called exactly once. Never blocks.
@@ -95,7 +97,7 @@ class Sender:
         The broker and the processor spend far more on a request than on a command in it. So with
         `linger` the command waits for company until `hurry`, or for `LINGER_SECONDS`. From a
         running `loop` it goes with the others of that turn, and `done` runs on the loop.
-        Otherwise `done` runs on the sender's thread.
+        Otherwise `done` runs on the sender's thread. Without `decode`, it gets a reply as bytes.
         """
         key.check(command)
         value = codec.encode_command(command)
@@ -107,9 +109,9 @@ class Sender:
         headers.append((protocol.ID_HEADER, command_id))
         if traceparent:
             headers.append((protocol.TRACE_HEADER, traceparent))
-        now = time.monotonic()
+        now, record = time.monotonic(), (key.encode(), value, headers)
         pending = _Pending(
-            command_id, key.encode(), value, headers, command.READ_ONLY, done, loop, now + timeout
+            command_id, *record, command.READ_ONLY, decode, done, loop, now + timeout
         )
         with self._lock:
             if self._closed:
@@ -171,7 +173,7 @@ class Sender:
         try:
             while not self._closed:
                 _end(
-                    (pending, _reply_in(answer))
+                    (pending, _reply(answer.message, pending.decode))
                     for message in fetch(self._consumer, 100, _SWEEP_SECONDS)
                     if not message.error() and message.headers() == mine
                     for answer in codec.decode(message.value()).answers
@@ -232,12 +234,13 @@ class Sender:
         self.reachable = True
 
 
-def _reply_in(answer: protocol.Answer) -> Any:
+def _reply(message: bytes, decode: bool) -> Any:
     try:
-        reply = codec.decode(answer.message)
+        if codec.type_of(message) is Refusal:
+            return codec.decode(message).error()
     except HeadraceError as error:
         return error
-    return reply.error() if isinstance(reply, Refusal) else reply
+    return codec.decode(message) if decode else message
 
 
 def _end(ended: Iterable[tuple[_Pending, Any]]) -> None:

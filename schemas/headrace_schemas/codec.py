@@ -46,6 +46,11 @@ def decode(raw: bytes) -> Any:
     return msgspec.convert(fields, layout.cls)
 
 
+def type_of(raw: bytes) -> type[Record]:
+    """Reads the header alone. Raises as `decode` does for a later release's message."""
+    return _layout(raw).cls
+
+
 def decode_command(raw: bytes, limit: int = COMMAND_BYTES) -> Command:
     """Raises `Refused`, and nothing else, whatever the bytes are."""
     if len(raw) > limit:

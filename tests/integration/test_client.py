@@ -71,6 +71,16 @@ def test_a_pipeline_keeps_the_order_of_writes_to_one_block(hr):
     assert [future.result().version for future in futures] == list(range(1, 501))
 
 
+def test_a_pipeline_gives_the_results_of_direct_calls(hr):
+    hr.blocks.put("b", {})
+    hr.using(source="user").blocks.set("b", "held", 1)
+    with hr.pipeline() as pipe:
+        futures = {at: pipe.blocks.set("b", at, 2, idempotency_key=at) for at in ("free", "held")}
+    assert [future.result().outcome for future in futures.values()] == ["applied", "outranked"]
+    for at, future in futures.items():
+        assert future.result() == hr.blocks.set("b", at, 2, idempotency_key=at)
+
+
 def test_a_pipeline_that_nobody_asks_still_sends_its_writes(hr):
     with hr.pipeline() as pipe:
         future = pipe.blocks.put("b", 1)
