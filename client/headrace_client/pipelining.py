@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, InvalidStateError
 from functools import cached_property, partial
 from typing import Any
 
@@ -14,7 +14,7 @@ from headrace_schemas.errors import invalid
 
 
 class _Outcome(Future[Any]):
-    """Remembers whether anybody looked at it. A look sends the commands that linger."""
+    """Remembers whether anybody saw how it ended. A look sends the commands that linger."""
 
     seen = False
     then: Callable[[Any], Any] | None = None  # with it, the future holds an encoded reply
@@ -24,23 +24,21 @@ class _Outcome(Future[Any]):
         self._hurry = hurry
 
     def result(self, timeout: float | None = None) -> Any:
-        self._look(timeout)
-        result = super().result(timeout)
+        self.exception(timeout)
+        result = super().result()
         return self._decoded if self.then else result
 
     def exception(self, timeout: float | None = None) -> BaseException | None:
-        self._look(timeout)
-        return super().exception(timeout)
+        if timeout != 0 and not self.done():
+            self._hurry()
+        error = super().exception(timeout)
+        self.seen = True
+        return error
 
     @cached_property
     def _decoded(self) -> Any:
         assert self.then
         return self.then(codec.decode(super().result()))
-
-    def _look(self, timeout: float | None) -> None:
-        self.seen = True
-        if timeout != 0 and not self.done():
-            self._hurry()
 
     def cancel(self) -> bool:
         return False  # a command cannot be called back
@@ -130,7 +128,10 @@ class Window:
 
     def _end(self, outcome: _Outcome, result: Any) -> None:
         failed = isinstance(result, BaseException)
-        (outcome.set_exception if failed else outcome.set_result)(result)
+        try:
+            (outcome.set_exception if failed else outcome.set_result)(result)
+        except InvalidStateError:  # Ctrl-C ended it just after its command had gone out
+            return
         with self._changed:
             if failed:
                 if len(self._failures) >= self._KEPT_FAILURES:

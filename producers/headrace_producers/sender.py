@@ -43,6 +43,7 @@ class _Pending:
     value: bytes
     headers: list[tuple[str, Any]]
     read_only: bool
+    linger: bool
     decode: bool
     done: Done
     loop: AbstractEventLoop | None
@@ -61,6 +62,7 @@ class Sender:
         self._pending: dict[str, _Pending] = {}
         self._held: dict[AbstractEventLoop, list[_Pending]] = {}
         self._producers: dict[bool, Producer] = {}
+        self._stalled: set[bool] = set()  # producers with a command that the sweep must send
         self._lock = threading.Lock()
         self._closed = False
         self.reachable = True
@@ -111,7 +113,7 @@ class Sender:
             headers.append((protocol.TRACE_HEADER, traceparent))
         now, record = time.monotonic(), (key.encode(), value, headers)
         pending = _Pending(
-            command_id, *record, command.READ_ONLY, decode, done, loop, now + timeout
+            command_id, *record, command.READ_ONLY, linger, decode, done, loop, now + timeout
         )
         with self._lock:
             if self._closed:
@@ -122,7 +124,7 @@ class Sender:
                 )
             self._pending[tag] = pending
             if loop is None:
-                self._produce(pending, now, linger)
+                self._produce(pending, now)
             elif loop in self._held:
                 self._held[loop].append(pending)
             else:
@@ -147,12 +149,21 @@ class Sender:
         with self._lock:
             for pending in self._held.pop(loop, ()):
                 if not self._closed:
-                    self._produce(pending, now, linger=False)
+                    self._produce(pending, now)
 
-    def _produce(self, pending: _Pending, now: float, linger: bool) -> None:
-        """While Kafka is away the command stays here, so that it surely has not happened."""
-        if not self.reachable:
-            return
+    def _produce(self, pending: _Pending, now: float) -> None:
+        """While Kafka is away the command stays here, so that it surely has not happened.
+
+        Later ones then wait behind it, to keep their order.
+        """
+        if self.reachable and pending.linger not in self._stalled and self._enqueue(pending):
+            pending.sent, pending.send_at = True, now + pending.backoff
+            pending.backoff = min(2 * pending.backoff, _LAST_RESEND_SECONDS)
+        elif not pending.sent:
+            self._stalled.add(pending.linger)
+
+    def _enqueue(self, pending: _Pending) -> bool:
+        linger = pending.linger
         if (producer := self._producers.get(linger)) is None:
             linger_ms = 1000 * LINGER_SECONDS if linger else 0
             options = {"linger.ms": linger_ms, "message.timeout.ms": 30_000}
@@ -160,13 +171,12 @@ class Sender:
         try:
             producer.produce(self._commands, pending.value, pending.key, headers=pending.headers)
         except BufferError:
-            return
+            return False
         except KafkaException as error:  # a fatal error: the next sweep uses a new producer
             logger.warning("cannot send to %s: %s", self._commands, error)
             del self._producers[linger]
-            return
-        pending.sent, pending.send_at = True, now + pending.backoff
-        pending.backoff = min(2 * pending.backoff, _LAST_RESEND_SECONDS)
+            return False
+        return True
 
     def _listen(self) -> None:
         mine, sweep_at = [(protocol.CLIENT_HEADER, self._client)], 0.0
@@ -201,11 +211,12 @@ class Sender:
                 except KafkaException as error:
                     logger.warning("the producer failed: %s", error)
             self._held.clear()  # sent below, even if their loop is blocked or has stopped
+            self._stalled.clear()
             for tag, pending in list(self._pending.items()):
                 if now >= pending.deadline:
                     expired.append(self._pending.pop(tag))
                 elif now >= pending.send_at:
-                    self._produce(pending, now, linger=False)
+                    self._produce(pending, now)
         _end((pending, self._silence(pending)) for pending in expired)
 
     def _silence(self, pending: _Pending) -> HeadraceError:
