@@ -30,6 +30,7 @@ from headrace_schemas.errors import invalid
 from headrace_schemas.fields import check_name, check_text, to_micros
 from headrace_schemas.pages import Consistency, Page
 from headrace_schemas.pressure import Priority
+from headrace_schemas.protocol import new_command_id
 
 _HIDDEN = 28  # of the 32 random characters
 
@@ -52,8 +53,8 @@ class Keys(Domain[M]):
         """Makes a key to this workspace, good for 90 days by default. It works once answered.
 
         With `sources`, it writes only as one of those. An `operator` key may act in any
-        workspace. With an `idempotency_key` the secret derives from the master key, so that
-        a retry gives the same one.
+        workspace. The secret derives from the master key and the idempotency key, so that a
+        retry gives the same one. With neither, it is random.
         """
         if isinstance(scopes, str) or isinstance(sources, str):
             raise invalid("scopes and sources are lists of names")
@@ -64,6 +65,7 @@ class Keys(Domain[M]):
             raise invalid(f"{error}: {choices}") from None
         check_text(description, "the description")
         terms = KeyTerms(self._workspace, description, allowed, [*sources], cap, operator)
+        idempotency_key = self._repeatable(idempotency_key)
         secret = self._secret(self._workspace, str(operator), idempotency_key)
         digest = digest_of(secret.encode())
         expiry = None if expires_at is None else to_micros(expires_at)
@@ -91,6 +93,7 @@ class Keys(Domain[M]):
         Raises `INVALID_STATE` for a key that was revoked or rotated.
         """
         old = yield from self._ask(id, GetApiKey())
+        idempotency_key = self._repeatable(idempotency_key)
         secret = self._secret(old.terms.workspace, id, idempotency_key)
         digest, prefix = digest_of(secret.encode()), secret[:-_HIDDEN]
         command = RotateApiKey(digest, prefix, overlap_seconds, source=self._source)
@@ -122,6 +125,12 @@ class Keys(Domain[M]):
         """
         parts = self._workspace, path.strip("/")
         return f"hrh_{derive(self._context.session, 'a trigger', *parts)}"
+
+    def _repeatable(self, idempotency_key: str | None) -> str | None:
+        """A retry with the key that `OutcomeUnknown` names must give the same secret."""
+        if idempotency_key is None and self._context.session.config.master_key:
+            return new_command_id()
+        return idempotency_key
 
     def _secret(self, workspace: str, purpose: str, idempotency_key: str | None) -> str:
         if idempotency_key is None:

@@ -4,12 +4,15 @@ import multiprocessing
 import queue
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 
 from headrace import Client, Code, OutcomeUnknown, Refused, Unavailable
 from headrace.stack.ports import free_port
 from headrace_client.blocks import Blocks
+from headrace_log.config import Config
+from headrace_producers.sender import Sender
 from tests.support.waiting import wait_until
 
 
@@ -97,6 +100,34 @@ def test_a_pipeline_raises_only_the_failures_that_nobody_read(hr):
     assert hr.blocks.get("other").data == 1
 
 
+def test_a_look_that_timed_out_has_not_read_the_failure(new_deployment):
+    hr = new_deployment().client(timeout_seconds=1)  # it has no processor
+    with hr, pytest.raises(OutcomeUnknown), hr.pipeline() as pipe, suppress(TimeoutError):
+        pipe.blocks.put("b", 1).result(timeout=0)
+
+
+def test_a_pipeline_keeps_its_order_when_the_producers_queue_is_full(deployment, hr, monkeypatch):
+    usual = Config.producer_options
+    small = {"queue.buffering.max.kbytes": 64}
+    monkeypatch.setattr(Config, "producer_options", lambda config: usual(config) | small)
+    with deployment.client(workspace=hr.workspace) as hr, hr.pipeline() as pipe:
+        futures = [pipe.blocks.put("b", [n, "x" * (20_000 if n % 3 else 1)]) for n in range(30)]
+    assert [future.result().version for future in futures] == list(range(1, 31))
+
+
+def test_ctrl_c_during_a_pipelined_write_leaves_the_client_working(hr, monkeypatch):
+    def interrupted(*arguments, **options):
+        monkeypatch.undo()
+        Sender.send(*arguments, **options)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Sender, "send", interrupted)
+    with pytest.raises(KeyboardInterrupt), hr.pipeline() as pipe:
+        pipe.blocks.put("b", 1)
+    wait_until(lambda: hr.blocks.list().items)
+    assert hr.blocks.put("b", 2).version == 2
+
+
 def test_a_forked_child_and_its_parent_both_go_on(hr):
     hr.blocks.put("before", 0)
     hr.blocks.get("before")
@@ -172,6 +203,17 @@ def test_a_write_that_timed_out_is_applied_once_when_sent_again(new_deployment):
         with pytest.raises(Unavailable, match="is a projector running"):
             hr.blocks.list()
         assert hr.blocks.list(consistency="eventual").items == []
+
+
+def test_an_api_key_that_timed_out_is_the_same_when_sent_again(new_deployment, monkeypatch):
+    deployment = new_deployment()
+    monkeypatch.setenv("HEADRACE_MASTER_KEY", deployment.config.master_key)
+    with deployment.client() as hr:
+        with pytest.raises(OutcomeUnknown) as unknown:
+            hr.using(timeout_seconds=0.3).keys.create()
+        deployment.start_all()
+        key = hr.keys.create(idempotency_key=unknown.value.idempotency_key)
+        assert [listed.id for listed in hr.keys.list().items] == [key.id]
 
 
 def test_a_wrong_address_is_named():
