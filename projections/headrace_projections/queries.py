@@ -10,9 +10,10 @@ from headrace_log.position import Mark, Position
 from headrace_projections.database import Database
 from headrace_projections.generations import STATUS_VIEW
 from headrace_projections.projection import VIEWS_SCHEMA, Projection
+from headrace_schemas.documents import dump
 from headrace_schemas.errors import Code, Refused, Unavailable, invalid
 from headrace_schemas.fields import check_text
-from headrace_schemas.pages import MAX_PAGE, Page, from_token, to_token
+from headrace_schemas.pages import MAX_PAGE, PAGE_BYTES, Page, from_token, to_token
 
 T = TypeVar("T")
 
@@ -20,6 +21,7 @@ _STATUS = (
     f"SELECT number, next_offset, log_id, error FROM {VIEWS_SCHEMA}.{STATUS_VIEW} "
     "WHERE projection = %s ORDER BY partition"
 )
+_IN_CHUNKS = {"yield_per": 32}  # a row can hold several megabytes
 
 
 class Snapshot(NamedTuple):
@@ -51,9 +53,16 @@ class Snapshot(NamedTuple):
             key, after = sa.tuple_(*order), _after(cursor, order)
             query = query.where(key < after if descending else key > after)
         query = query.order_by(*(column.desc() if descending else column for column in order))
-        rows = self.all(query.limit(limit + 1))
-        more = to_token([rows[-2]._mapping[c] for c in order]) if len(rows) > limit else None
-        return Page([make(row) for row in rows[:limit]], more, self.position)
+        items: list[T] = []
+        last: list[Any] = []
+        size = 0
+        with self.connection.execute(query.limit(limit + 1), execution_options=_IN_CHUNKS) as rows:
+            for row in rows:
+                if len(items) == limit or size >= PAGE_BYTES:
+                    return Page(items, to_token(last), self.position)
+                items.append(item := make(row))
+                size, last = size + len(dump(item)), [row._mapping[column] for column in order]
+        return Page(items, None, self.position)
 
 
 def _after(cursor: str, order: Sequence[sa.ColumnElement[Any]]) -> sa.Tuple:

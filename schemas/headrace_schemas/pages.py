@@ -6,6 +6,7 @@ from typing import Any, Generic, Literal, TypeVar
 import msgspec
 
 from headrace_schemas.errors import invalid
+from headrace_schemas.limits import MB
 
 T = TypeVar("T")
 
@@ -13,10 +14,14 @@ Consistency = Literal["strong", "eventual"]
 """A strong read sees every write answered before it began. An eventual one does not wait."""
 
 MAX_PAGE = 1000
+PAGE_BYTES = 16 * MB
 
 
 class Page(msgspec.Struct, Generic[T], frozen=True):
-    """Some items of a list. Pass `next_cursor` for more, or watch events after `position`."""
+    """Some items of a list. Pass `next_cursor` for more, or watch events after `position`.
+
+    A page of large items ends at about 16 MB, so only a `next_cursor` of None ends the list.
+    """
 
     items: list[T]
     next_cursor: str | None

@@ -211,6 +211,17 @@ def test_lists_filter_and_page_within_a_workspace(hr):
     assert hr.blocks.list(contains={"tags": [1]}).items == []
 
 
+def test_a_page_of_large_blocks_ends_early_and_the_next_goes_on(hr):
+    names = [f"b{n:02}" for n in range(20)]
+    with hr.pipeline() as pipe:
+        for name in names:
+            pipe.blocks.put(name, "x" * 1_000_000)  # small once PostgreSQL has compressed it
+    first = hr.blocks.list()
+    rest = hr.blocks.list(cursor=first.next_cursor)
+    assert (len(first.items), rest.next_cursor) == (17, None)
+    assert [block.id for block in first.items + rest.items] == names
+
+
 def test_a_block_expires_on_an_idle_partition(hr):
     hr.blocks.put("b", {}, ttl_seconds=0.2)
     wait_until(lambda: hr.blocks.history("b", newest_first=True).items[0].operation == "expire")
