@@ -44,6 +44,12 @@ def test_a_spreadsheet_may_name_its_delimiter(tmp_path):
     assert read(tmp_path, "x.csv", "sep=;\r\na,b;c\r\n1;2\r\n") == [{"a,b": "1", "c": "2"}]
 
 
+def test_a_row_that_only_looks_like_totals_or_units_can_be_taken(tmp_path):
+    assert len(read(tmp_path, "x.csv", "a,b\nx,n/a\ny,1\nz,2\n")) == 3
+    assert read(tmp_path, "x.csv", "a\nx\nTotal Recall\n")[1] == {"a": "Total Recall"}
+    assert read(tmp_path, "x.csv", "a\nx\nTotal\n", every_row=True)[1] == {"a": "Total"}
+
+
 def test_large_integers_are_exact(tmp_path):
     assert read(tmp_path, "x.json", "[9007199254740993]") == [9007199254740993]
 
@@ -71,6 +77,9 @@ def test_large_integers_are_exact(tmp_path):
         ("x.csv", "a,b;c\n1,2\n", "--delimiter"),
         ("x.csv", "Orders\na,b\n1,2\n", "line 2 has 2 cells, but the header on line 1 names 1"),
         ("x.csv", "a,b\n", "no items"),
+        ("x.csv", "a,b\nx,1\ny,2\nTotal,3\n", r"line 4 looks like a row of totals \('Total'\)"),
+        ("x.csv", "a,b,c\nx,y,1\n,GRAND TOTAL:,1\n", "line 3 .* totals .*--every-row"),
+        ("x.csv", "a,b\n,kg\nx,1.5\ny,2\n", r"line 2 looks like a row of units \('kg'\)"),
         ("x.txt", "1", "--format"),
     ],
 )

@@ -36,6 +36,9 @@ def submit(
     format: Annotated[Format | None, typer.Option(help="By default, the file's suffix.")] = None,
     encoding: Annotated[str, typer.Option(help="The file's encoding.")] = "utf-8",
     delimiter: Annotated[str | None, typer.Option(help="By default, the CSV header's.")] = None,
+    every_row: Annotated[
+        bool, typer.Option("--every-row", help="Take CSV rows that look like totals or units.")
+    ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Print the items as JSON, and submit nothing.")
     ] = False,
@@ -43,7 +46,9 @@ def submit(
     as_json: AsJson = False,
 ) -> None:
     """Freeze the price of a file's items, and queue a task for each."""
-    items = read_items(file, format=format, encoding=encoding, delimiter=delimiter)
+    items = read_items(
+        file, format=format, encoding=encoding, delimiter=delimiter, every_row=every_row
+    )
     if dry_run:
         show(items, as_json=True)
         return

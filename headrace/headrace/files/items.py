@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 from enum import StrEnum
 from io import StringIO
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,8 @@ from headrace_schemas.limits import BATCH_ITEMS, COMMAND_BYTES, DOCUMENT_BYTES
 
 STDIN = Path("-")
 FILE_BYTES = 8 * COMMAND_BYTES  # room for indentation
+_TOTAL = re.compile(r"((grand |sub-?)?totals?|sum):?", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?\d[\d., ]*")
 
 Placed = Iterator[tuple[str, Any]]
 """Items, each with where it is in the file."""
@@ -45,6 +48,7 @@ def read_items(
     format: Format | None = None,
     encoding: str = "utf-8",
     delimiter: str | None = None,
+    every_row: bool = False,
 ) -> list[Any]:
     """An array's elements, a value for each line, or an object of texts for each CSV row."""
     with refused_at("standard input" if path == STDIN else path):
@@ -53,7 +57,8 @@ def read_items(
             raise invalid("say what it holds, with --format json, jsonl or csv")
         text = _text(path, encoding)
         if format is Format.CSV:
-            return _checked(_csv_rows(text, delimiter))
+            rows = _csv_rows(text, delimiter)
+            return _checked(rows if every_row else _refusing_margins(rows))
         return _checked(_json_array(text) if format is Format.JSON else _json_lines(text))
 
 
@@ -131,6 +136,24 @@ def _csv_rows(text: str, delimiter: str | None) -> Placed:
                 f"{sum(map(bool, names))} columns: the first row must name each one"
             )
         yield f"line {line}", {name: cell for name, cell in zip(names, cells, strict=False) if name}
+
+
+def _refusing_margins(placed: Placed) -> Placed:
+    """A spreadsheet's row of units or totals would be charged as an item."""
+    rows = list(islice(placed, BATCH_ITEMS + 1))
+    for number, (place, row) in enumerate(rows):
+        filled = {name: cell.strip() for name, cell in row.items() if cell.strip()}
+        first, below = next(iter(filled.values())), [] if number else rows[1:]
+        units = len(below) > 1 and all(
+            not _NUMBER.fullmatch(cell) and all(_NUMBER.fullmatch(it[name]) for _, it in below)
+            for name, cell in filled.items()
+        )
+        if units or (number and _TOTAL.fullmatch(first)):
+            raise invalid(
+                f"{place} looks like a row of {'units' if units else 'totals'} ({first!r:.40}): "
+                "delete it, or pass --every-row to pay for it as an item"
+            )
+        yield place, row
 
 
 def _records(text: str, delimiter: str, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
