@@ -38,6 +38,8 @@ SNAPSHOT_BYTES = 8 * MB
 CACHE_BYTES = 192 * MB  # shared by all of a log's partitions
 _LINGER_SECONDS = 0.02  # for events whose callers have their answers
 _APART_SECONDS = 0.25  # between commits that nobody waits for: each costs as much as 50 commands
+_BUSY_APART_SECONDS = 0.6  # the same, once a batch has `_BUSY_DECISIONS`; within the lease
+_BUSY_DECISIONS = 50
 _CHECKPOINT_SECONDS = 0.5  # for records that changed nothing
 _GAP_SECONDS = 0.002  # a commit right after another makes librdkafka back off for 20 ms
 _TICK_AGAIN_SECONDS = 0.1
@@ -89,7 +91,7 @@ class Partition:
             inherited_end = journal.bounds(Topic.COMMANDS, journal.partition)[1]
         self._engine = Engine(journal, self._state, deciders, clock, inherited, inherited_end)
         self._committing: Batch | None = None
-        self._lease_ends = self._committed_at = self._ticked_at = -math.inf
+        self._lease_ends = self._began_at = self._committed_at = self._ticked_at = -math.inf
         self._swept_at = 0
         proof = self.seal()
         self.commit(proof)
@@ -148,12 +150,13 @@ class Partition:
         if batch.opened is None:
             return math.inf
         if batch.urgent or batch.full:
-            due = self._committed_at + _GAP_SECONDS
+            due = -math.inf
         elif batch.events:
-            due = max(batch.opened + _LINGER_SECONDS, self._committed_at + _APART_SECONDS)
+            apart = _BUSY_APART_SECONDS if batch.decisions >= _BUSY_DECISIONS else _APART_SECONDS
+            due = max(batch.opened + _LINGER_SECONDS, self._began_at + apart)
         else:
             due = batch.opened + _CHECKPOINT_SECONDS
-        return due - self._clock.monotonic()
+        return max(due, self._committed_at + _GAP_SECONDS) - self._clock.monotonic()
 
     def tick_in(self) -> float:
         """Appends a tick if a timer is due by the wall clock. Gives the seconds to the next try."""
@@ -187,7 +190,8 @@ class Partition:
             event_number=engine.number,
             ahead=not last or engine.offset < engine.inherited_end,
         )
-        batch.began, self._committing = self._clock.monotonic(), batch
+        batch.began = self._began_at = self._clock.monotonic()
+        self._committing = batch
         return batch
 
     def _note_snapshot(self) -> None:
@@ -230,7 +234,7 @@ class Partition:
             batch.rows,
             [(entity, first + place) for entity, _, place in batch.versions],
             self._progress,
-            event_bytes=batch.size if batch.events else 0,
+            event_bytes=sum([len(event.value or b"") for event in batch.events]),
             drop=receipts.expired(checkpoint.now) if sweep else (),
         )
         for entity, made, _ in batch.versions:
