@@ -61,7 +61,7 @@ class Watch:
     def _fill(self, timeout: float) -> None:
         with self._reading:
             if not self._closed:
-                self._entries.extend(self._reader.poll(timeout, 500))
+                self._entries.extend(self._reader.poll(timeout))
 
     def _take(self) -> AnyEvent | None:
         while self._entries:

@@ -43,18 +43,20 @@ class Gauge:
 
     def backlog(self) -> int:
         with self._lock:
-            return sum(map(self._waiting, range(len(self._decided))))
+            ends = self._scanner.ends(Topic.COMMANDS, len(self._decided))
+            # The last offset may be a transaction's marker, which no checkpoint passes.
+            return sum(self._waiting(partition, end - 1) for partition, end in enumerate(ends))
 
     def close(self) -> None:
         with self._lock:
             self._scanner.close()
 
-    def _waiting(self, partition: int) -> int:
-        low, end = self._scanner.bounds(Topic.COMMANDS, partition)
+    def _waiting(self, partition: int, end: int) -> int:
         if end > self._decided[partition]:
-            self._decided[partition] = last_checkpoint(self._scanner, partition).command_offset
-        # The last offset may be a transaction's marker, which no checkpoint passes.
-        return max(end - max(self._decided[partition], low) - 1, 0)
+            low, _ = self._scanner.bounds(Topic.COMMANDS, partition)
+            checkpoint = last_checkpoint(self._scanner, partition)
+            self._decided[partition] = max(checkpoint.command_offset, low)
+        return max(end - self._decided[partition], 0)
 
 
 def open_tasks(session: Session, workspace: str) -> int:

@@ -52,7 +52,7 @@ class EventReader:
     def close(self) -> None:
         self._consumer.close()
 
-    def poll(self, timeout: float, most: int = 2000) -> list[Entry]:
+    def poll(self, timeout: float, most: int = 500) -> list[Entry]:
         """What has arrived, in each partition's order. An outage of Kafka is only silence.
 
         Raises `POSITION_LOST` at a gap, and `UNSUPPORTED` at an event of a later release.

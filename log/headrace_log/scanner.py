@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
 
 from headrace_log.config import Config
 from headrace_log.topics import Topic, unreachable
@@ -79,6 +79,17 @@ class Scanner:
         with self._kafka():
             place = TopicPartition(self._config.topic(topic), partition)
             return watermarks(self._consumer, place)
+
+    def ends(self, topic: Topic, partitions: int) -> list[int]:
+        """Each partition's upper bound, for one request to each broker."""
+        name = self._config.topic(topic)
+        with self._kafka():
+            places = [TopicPartition(name, number, OFFSET_END) for number in range(partitions)]
+            found = self._consumer.offsets_for_times(places, timeout=5)
+        return [
+            self.bounds(topic, place.partition)[1] if place.error else place.offset
+            for place in found
+        ]
 
     def offset_at(self, topic: Topic, partition: int, time_ms: int) -> int:
         """The offset of the first record at or after `time_ms`, or the end."""

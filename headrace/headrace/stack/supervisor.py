@@ -4,15 +4,17 @@ import logging
 import os
 import signal
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from queue import Empty, SimpleQueue
 
 from headrace.stack.kafka import Broker
 from headrace.stack.layout import Program, Stack
 from headrace.stack.postgres import Postgres
 from headrace_schemas.errors import HeadraceError
 
-ROUND_SECONDS = 0.25
+ROUND_SECONDS = 1.0
 FIRST_DELAY_SECONDS = 0.5
 LONGEST_DELAY_SECONDS = 30.0
 HEALTHY_SECONDS = 30.0
@@ -52,19 +54,21 @@ class Keeper:
 
 
 def supervise(stack: Stack) -> None:
-    signals = []
+    signals: SimpleQueue[int] = SimpleQueue()  # unlike an Event, safe in a signal's handler
     for number in signal.SIGTERM, signal.SIGINT:
-        signal.signal(number, lambda number, _: signals.append(number))
+        signal.signal(number, lambda number, _: signals.put(number))
     stack.supervisor.remember(os.getpid())
     members: list[Broker | Postgres | Program] = [stack.broker, stack.postgres, *stack.roles]
     keepers = [Keeper(member) for member in members]
     try:
-        while not signals and stack.supervisor.record.exists():
+        while stack.supervisor.record.exists():
             for keeper in keepers:
                 keeper.check(time.monotonic())
             for child in *members, stack.setup, stack.status, stack.supervisor:
                 child.trim_log()
-            time.sleep(ROUND_SECONDS)
+            with suppress(Empty):
+                signals.get(timeout=ROUND_SECONDS)
+                break
     finally:
         log.info("stopping")
         stack.stop_members()

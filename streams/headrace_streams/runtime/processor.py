@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import threading
+from asyncio import FIRST_COMPLETED
 from contextlib import ExitStack, closing, suppress
 from itertools import count
 from pathlib import Path
@@ -70,6 +71,7 @@ class Processor:
         )
         running = asyncio.create_task(group.run())
         publishing = asyncio.create_task(self._publish())
+        stopped = asyncio.create_task(asyncio.to_thread(self._stop.wait))
         try:
             while True:
                 for task in (running, publishing, *(owner.task for owner in self.owners.values())):
@@ -77,7 +79,7 @@ class Processor:
                         task.result()
                 if self._stop.is_set() or running.done():
                     break
-                await asyncio.sleep(0.1)
+                await asyncio.wait([stopped, running], timeout=1, return_when=FIRST_COMPLETED)
         finally:
             self._stop.set()
             publishing.cancel()
