@@ -14,7 +14,7 @@ from typing import Any
 import psutil
 from confluent_kafka.admin import AdminClient, NewTopic
 
-from tests.support.deployment import Deployment
+from tests.support.deployment import Deployment, afresh
 from tests.support.servers import Servers
 
 PEERS = Path(__file__).parent / "peers"
@@ -36,7 +36,8 @@ class Bench:
     def deployment(self, *, start: bool = True, **options: Any) -> Iterator[Deployment]:
         """An empty log and database, laid out as the local stack's."""
         directory = Path(mkdtemp(dir=self.directory))
-        with closing(Deployment(self.servers, directory, **{"partitions": 4} | options)) as made:
+        options = {"partitions": 4, "launch": afresh} | options
+        with closing(Deployment(self.servers, directory, **options)) as made:
             if start:
                 made.start_all()
             yield made

@@ -26,7 +26,7 @@ def shared_data():
 
 @pytest.fixture(scope="session")
 def servers():
-    with real.servers() as started:
+    with real.servers(fsync=False) as started:
         yield started
 
 

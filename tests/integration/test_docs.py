@@ -22,7 +22,7 @@ def worker(deployment):
     role.stop()
 
 
-@pytest.mark.parametrize("page", filter(code_of, PAGES), ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", [*filter(code_of, PAGES)], ids=lambda page: page.stem)
 def test_the_code_runs(page, deployment, worker, tmp_path):
     (script := tmp_path / "page.py").write_text(code_of(page))
     done = subprocess.run(

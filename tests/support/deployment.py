@@ -8,6 +8,7 @@ import sys
 import uuid
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import psycopg
 import sqlalchemy as sa
@@ -19,16 +20,15 @@ from headrace import AsyncClient, Client, HeadraceError
 from headrace.operations.setup import set_up
 from headrace_log.config import Config
 from headrace_log.topics import Topic
+from tests.support.forked import Forked
 from tests.support.waiting import wait_until
 
 MASTER_KEY = "a master key for tests, and for nothing else"
 
 
 class Role:
-    def __init__(self, command, env, log, cwd):
-        self.log = log
-        with log.open("ab") as out:
-            self.process = subprocess.Popen(command, env=env, stdout=out, stderr=out, cwd=cwd)
+    def __init__(self, process, log):
+        self.process, self.log = process, log
 
     def output(self):
         return self.log.read_text(errors="replace")
@@ -57,9 +57,17 @@ class Role:
         self.process.send_signal(signal.SIGCONT)
 
 
+def afresh(arguments, env, cwd, stdout, stderr):
+    """Like `Forked`, in a new interpreter."""
+    with stdout.open("ab") as out, stderr.open("ab") as errors:
+        command = [sys.executable, "-m", "headrace", *arguments]
+        return subprocess.Popen(command, env=env, cwd=cwd, stdout=out, stderr=errors)
+
+
 class Deployment:
-    def __init__(self, servers, directory: Path, *, setup=True, **settings):
+    def __init__(self, servers, directory: Path, *, setup=True, launch=Forked, **settings):
         self.servers, self.directory, self.roles = servers, directory, []
+        self._launch = launch
         self.name = f"t{uuid.uuid4().hex[:12]}"
         self.administer(f"CREATE DATABASE {self.name}")
         url = sa.make_url(servers.database_url).set(database=self.name)
@@ -86,8 +94,9 @@ class Deployment:
     def start(self, *arguments, env=None, cwd=None):
         """Runs `headrace <arguments>` in the background."""
         log = self.directory / f"{len(self.roles)}-{arguments[0]}.log"
-        command = [sys.executable, "-m", "headrace", *arguments]
-        self.roles.append(Role(command, self.env | (env or {}), log, cwd))
+        log.touch()
+        process = self._launch(list(map(str, arguments)), self.env | (env or {}), cwd, log, log)
+        self.roles.append(Role(process, log))
         return self.roles[-1]
 
     def start_all(self):
@@ -104,10 +113,16 @@ class Deployment:
             wait_until(ready)
         return started
 
-    def cli(self, *arguments, check=True, env=None, **options):
-        command = [sys.executable, "-m", "headrace", *map(str, arguments)]
+    def cli(self, *arguments, check=True, env=None, cwd=None):
         env = self.env | {"COLUMNS": "200"} | (env or {})
-        done = subprocess.run(command, env=env, capture_output=True, text=True, **options)
+        with TemporaryDirectory() as folder:
+            out, errors = Path(folder, "out"), Path(folder, "errors")
+            process = self._launch(list(map(str, arguments)), env, cwd, out, errors)
+            try:
+                code = process.wait()
+            finally:
+                process.kill()
+            done = subprocess.CompletedProcess(arguments, code, out.read_text(), errors.read_text())
         assert not check or done.returncode == 0, done.stderr + done.stdout
         return done
 

@@ -29,7 +29,7 @@ class PrivateServers(Servers):
 
 
 @contextmanager
-def servers() -> Iterator[Servers]:
+def servers(*, fsync: bool = True) -> Iterator[Servers]:
     """Servers to share: those of `HEADRACE_TEST_*`, else containers, else child processes."""
     names = "HEADRACE_TEST_KAFKA", "HEADRACE_TEST_DATABASE_URL"
     given = [value for name in names if (value := os.environ.get(name))]
@@ -43,16 +43,19 @@ def servers() -> Iterator[Servers]:
     else:
         with (
             tempfile.TemporaryDirectory(prefix="headrace-servers-") as directory,
-            private_servers(Path(directory), heap_mb=1024) as started,
+            private_servers(Path(directory), fsync=fsync, heap_mb=1024) as started,
         ):
             yield started
 
 
 @contextmanager
-def private_servers(directory: Path, **broker_options) -> Iterator[PrivateServers]:
-    """Servers that a test may `stop()`, `kill()` and `start()` again, at the same addresses."""
+def private_servers(directory: Path, *, fsync=True, **broker_options) -> Iterator[PrivateServers]:
+    """Servers that a test may `stop()`, `kill()` and `start()` again, at the same addresses.
+
+    Without `fsync` PostgreSQL is quicker, and would not outlast a power cut.
+    """
     broker = Broker(directory, **broker_options)
-    postgres = Postgres(directory, settings={"max_connections": MAX_CONNECTIONS})
+    postgres = Postgres(directory, settings={"max_connections": MAX_CONNECTIONS, "fsync": fsync})
     with ExitStack() as cleanup:
         cleanup.callback(broker.kill)
         cleanup.callback(postgres.stop)  # killed, it would leave its shared memory behind

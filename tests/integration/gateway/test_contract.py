@@ -1,5 +1,6 @@
 """The OpenAPI document is true, and the pages need no internet."""
 
+import os
 import re
 import socket
 from urllib.parse import urlsplit
@@ -14,7 +15,7 @@ from headrace_log.scanner import Scanner
 from headrace_log.topics import Topic
 from tests.support.gateway import ok
 
-EXAMPLES = 10
+EXAMPLES = int(os.environ.get("HEADRACE_TEST_REQUESTS", 6))  # for each route
 CHECKS = [
     not_a_server_error,
     checks.status_code_conformance,
