@@ -36,15 +36,16 @@ def _headrace(bench: Bench, count: int) -> float:
             producer.produce(topic, value, Key("w", "block", name).encode(), headers=headers)
             producer.poll(0)
         producer.flush()
-        url, first = deployment.start("processor").monitor + "/metrics", None
-        deadline = time.monotonic() + 300
+        processor = deployment.start("processor")
+        url = processor.monitor + "/metrics"
         with httpx.Client() as http:
-            while time.monotonic() < deadline:
+            processor.wait_for("from the snapshot")  # just before its first command
+            began = time.monotonic()
+            while time.monotonic() < began + 300:
                 with suppress(TypeError):  # no event yet
                     made = float(re.search(r'"BlockUpdated"} (.*)', http.get(url).text)[1])
-                    first = first or (time.monotonic(), made)
                     if made == count:
-                        return (count - first[1]) / max(time.monotonic() - first[0], 1e-3)
+                        return count / (time.monotonic() - began)
                 time.sleep(0.1)
     raise TimeoutError("the backlog was not drained")
 

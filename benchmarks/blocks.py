@@ -25,6 +25,7 @@ def run(bench: Bench) -> None:
             {
                 "Headrace": lambda: ours.pipelined(count),
                 "psycopg": lambda: sql("swap", best, count),
+                "psycopg, a commit for 250 writes": lambda: sql("batch", 4, count),
                 "eventsourcing": lambda: float(aggregates(url, count // 6)),
             },
         )

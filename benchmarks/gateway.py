@@ -19,6 +19,7 @@ from tests.support.gateway import Gateway, ok
 from tests.support.waiting import wait_until
 
 CONNECTIONS = 32
+_ORDERS = {"group": "shop", "biz_tag": "order"}
 _SCRIPT = """
 wrk.method, wrk.body = "{method}", [[{body}]]
 wrk.headers["X-API-Key"] = "{key}"
@@ -49,7 +50,7 @@ class Load:
         return dict(zip(names, json.loads(printed.splitlines()[-1]), strict=True))
 
     def generate(self, url: str, count: int, connections: int = CONNECTIONS) -> dict[str, float]:
-        run = self.send(url, {"group": "shop", "biz_tag": "order", "count": count}, connections)
+        run = self.send(url, _ORDERS | {"count": count}, connections)
         assert run["requests"] and not run["refused"] and not run["broken"], run
         return run | {"rate": count * run["requests"] / run["seconds"]}
 
@@ -64,11 +65,14 @@ def run(bench: Bench) -> None:
         load = Load(bench, key)
         with closing(Gateway(site)) as gateway, _empty_litestar() as empty:
             _identifiers(bench, load, f"{gateway.url}/api/v1/generate", empty)
+            reply = ok(gateway.api(key).post("/generate", json=_ORDERS | {"count": 1000}))
+            assert (len(set(reply["ids"])), reply["algorithm"]) == (1000, "segment")
             asyncio.run(_streams(bench, gateway, key))
         with closing(Gateway(site)) as gateway:
             _idle(bench, gateway, key, min(bench.size(50_000), files - 300))
         with closing(Gateway(site, max_in_flight=100)) as gateway:
             _overload(bench, gateway, load)
+        assert hr.blocks.get("hot").data == "x" * 2000
 
 
 def _identifiers(bench: Bench, load: Load, url: str, empty: str) -> None:
@@ -136,7 +140,7 @@ def _overload(bench: Bench, gateway: Gateway, load: Load) -> None:
     writers = 200 + bench.size(800)
     for _ in range(4):
         run = load.send(url, {"data": "x" * 2000}, writers, "PUT")
-        assert not run["broken"], run
+        assert run["requests"] > run["refused"] and not run["broken"], run
         sizes.append(resident_mb(gateway.role.process.pid))
     print(f"\n{writers:,} writers against room for 100")
     bench.figure("share refused", run["refused"] / max(run["requests"], 1), at_least=0.01)

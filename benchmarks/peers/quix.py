@@ -1,17 +1,21 @@
-"""Quix Streams, exactly once: `quix.py KAFKA INPUT OUTPUT COUNT`. Prints commands a second."""
+"""Quix Streams, exactly once: `quix.py KAFKA INPUT OUTPUT COUNT`.
+
+Prints commands a second, not counting the wait for its last commit.
+"""
 
 import sys
 import tempfile
 import time
 
+from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 from quixstreams import Application
 
 kafka, source, sink, count = *sys.argv[1:4], int(sys.argv[4])
-began = []
+times = []
 
 
 def swap(command, state):
-    began or began.append(time.monotonic())
+    times.append(time.monotonic())
     block = state.get("block", {"version": 0})
     assert block["version"] == command["expected_version"]
     block = {"version": block["version"] + 1, "data": command["data"]}
@@ -32,4 +36,9 @@ with tempfile.TemporaryDirectory() as state:
     )
     app.dataframe(app.topic(source)).apply(swap, stateful=True).to_topic(app.topic(sink))
     app.run(count=count, collect=False)
-    print(count / (time.monotonic() - began[0]))
+
+committed = Consumer({"bootstrap.servers": kafka, "group.id": sink})
+committed.assign([TopicPartition(sink, number, OFFSET_BEGINNING) for number in range(4)])
+assert len(committed.consume(count, 30)) == count
+committed.close()
+print(count / (times[-1] - times[0]))

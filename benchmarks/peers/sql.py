@@ -50,6 +50,18 @@ async def swap(connection, caller, callers, count, blocks):
     return times
 
 
+async def batch(connection, caller, callers, count, blocks):
+    """The callers have 1,000 writes in flight between them, and each commits its share at once."""
+    mine, size = range(caller, blocks, callers), 1000 // callers
+    for start in range(0, count, size):
+        rows = [
+            (Jsonb(document(n + 1)), f"b{mine[n % len(mine)]}", n // len(mine) + 1)
+            for n in range(start, min(start + size, count))
+        ]
+        async with connection.transaction():
+            await connection.cursor().executemany(SWAP, rows)
+
+
 async def lock(connection, caller, callers, count, blocks):
     for n in range(count):
         await connection.execute(SET_FIELD, ([f"f{caller}"], Jsonb(n)))
@@ -65,7 +77,8 @@ async def retry(connection, caller, callers, count, blocks):
 def share(url, work, mine, callers, count, blocks):
     async def run():
         connections = [await psycopg.AsyncConnection.connect(url, autocommit=True) for _ in mine]
-        began, write = time.monotonic(), {"lock": lock, "retry": retry}.get(work, swap)
+        write = {"batch": batch, "lock": lock, "retry": retry}.get(work, swap)
+        began = time.monotonic()
         pairs = zip(connections, mine, strict=True)
         times = await asyncio.gather(*(write(c, n, callers, count, blocks) for c, n in pairs))
         return began, time.monotonic(), times[0]
@@ -78,6 +91,7 @@ def main(url, work, callers, writes, blocks):
         connection.execute(TABLES)
         fill = "INSERT INTO peer_blocks SELECT 'w', 'b' || n, 1, %s FROM generate_series(0, %s) n"
         connection.execute(fill, (Jsonb(document(0)), blocks - 1))
+        connection.execute("VACUUM")  # or another contender's would run in this turn
         count, processes = max(writes // callers, 1), min(callers, multiprocessing.cpu_count())
         shares = [range(p, callers, processes) for p in range(processes)]
         with multiprocessing.Pool(processes) as pool:

@@ -64,8 +64,11 @@ def on_temporal(nodes, server):
 
     async def measure():
         # Its development server keeps history in memory, which favours it.
+        unthrottled = "history.transferProcessorMaxPollRPS=10000"  # 20 by default
         started = await WorkflowEnvironment.start_local(
-            dev_server_existing_path=server, dev_server_log_level="never"
+            dev_server_existing_path=server,
+            dev_server_log_level="never",
+            dev_server_extra_args=["--dynamic-config-value", unthrottled],
         )
         terms = {"workflows": [Chain], "activities": [step], "task_queue": "nodes"}
         async with (
