@@ -18,8 +18,8 @@ x-role: &role
     HEADRACE_REPLICAS: 1
     HEADRACE_MONITOR_HOST: 0.0.0.0
     HEADRACE_MONITOR_PORT: 9464
-    HEADRACE_HOST: 0.0.0.0
-    HEADRACE_PORT: 8080
+    HEADRACE_LISTEN_HOST: 0.0.0.0
+    HEADRACE_LISTEN_PORT: 8080
     HEADRACE_REDIS_URL: redis://valkey:6379
   healthcheck:
     test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:9464/readyz')"]

@@ -83,7 +83,7 @@ def document(app: Litestar) -> dict[str, Any]:
 
 
 def _operation(method: str, handler: HTTPRouteHandler, types: _Types) -> dict[str, Any]:
-    """A handler's options `reads` (headers), `bodies`, `replies` and `fails` add to its types."""
+    """A handler's options `reads`, `schemes`, `bodies`, `replies` and `fails` add to its types."""
     policy: Policy = handler.opt["policy"]
     summary, _, description = inspect.cleandoc(handler.fn.__doc__ or "").partition("\n\n")
     needs = (
@@ -91,7 +91,7 @@ def _operation(method: str, handler: HTTPRouteHandler, types: _Types) -> dict[st
     )
     statuses = {400, 401, 403, 404, 413, 429, 500, 503, *handler.opt.get("fails", ())}
     statuses |= set() if method == "GET" else {409, 504}
-    schemes = handler.opt.get("security", ["key", "token"] if policy.takes_token else ["key"])
+    schemes = handler.opt.get("schemes", ["key", "token"] if policy.takes_token else ["key"])
     operation: dict[str, Any] = {
         "operationId": handler.handler_name,
         "tags": handler.resolve_tags(),
@@ -133,7 +133,7 @@ def _parameters(handler: HTTPRouteHandler, types: _Types) -> Iterator[dict[str, 
 
 def _headers(method: str, handler: HTTPRouteHandler) -> Iterator[dict[str, Any]]:
     names = [*handler.opt.get("reads", ()), "X-Request-Id", "X-Priority"]
-    names += [] if "security" in handler.opt else ["X-Workspace"]
+    names += [] if "schemes" in handler.opt else ["X-Workspace"]
     names += ["Idempotency-Key"] if handler.opt.get("idempotent", method != "GET") else []
     for name in names:
         schema = {"type": "string"} | ({"enum": [*Priority]} if name == "X-Priority" else {})

@@ -48,7 +48,7 @@ class Gateway:
         gate, settings = self._gate, self._settings
         server = _Server(self._configure(), self._stop, gate.streams.end_all)
         async with gate.hr, gate.running():
-            with _listen(settings.host, settings.port) as listener:
+            with _listen(settings.listen_host, settings.listen_port) as listener:
                 host, port = listener.getsockname()[:2]
                 scheme = "https" if settings.tls_cert_file else "http"
                 host = f"[{host}]" if ":" in host else host
@@ -122,7 +122,7 @@ def _listen(host: str, port: int | None) -> socket.socket:
                 # Connections inherit it. Closing one waits for its peer to read, with no bound.
                 listener.setsockopt(socket.IPPROTO_TCP, option, _UNREAD_MS)
             return listener
-    remedy = "set HEADRACE_HOST or HEADRACE_PORT"
+    remedy = "set HEADRACE_LISTEN_HOST or HEADRACE_LISTEN_PORT"
     raise Refused(Code.MISCONFIGURED, f"cannot listen: {cause.strerror}; {remedy}")
 
 

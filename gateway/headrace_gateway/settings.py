@@ -12,8 +12,11 @@ Span = Annotated[float, Meta(gt=0, le=240)]
 class GatewaySettings(Struct, frozen=True, kw_only=True):
     """Each field is a `HEADRACE_*` variable."""
 
-    host: Annotated[str, Meta(description="Address that the gateway listens on")] = "127.0.0.1"
-    port: Annotated[
+    # Not HEADRACE_PORT, which Kubernetes sets for a Service named headrace.
+    listen_host: Annotated[str, Meta(description="Address that the gateway listens on")] = (
+        "127.0.0.1"
+    )
+    listen_port: Annotated[
         Annotated[int, Meta(ge=0, le=65_535)] | None,
         Meta(description="Its port; by default the first free one from 8080"),
     ] = None
@@ -39,7 +42,7 @@ class GatewaySettings(Struct, frozen=True, kw_only=True):
     stall_seconds: Annotated[Span, Meta(description="Wait for a stream's reader to read")] = 15
 
     def __repr__(self) -> str:
-        return f"GatewaySettings(host={self.host!r}, port={self.port!r})"  # a URL may be secret
+        return f"GatewaySettings(listen_port={self.listen_port!r})"  # a URL may be secret
 
 
 def listed(setting: str) -> list[str]:

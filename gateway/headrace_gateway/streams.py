@@ -14,6 +14,7 @@ from headrace_schemas import documents
 from headrace_schemas.blocks import BlockUpdated, block_of
 from headrace_schemas.errors import HeadraceError
 from headrace_schemas.messages import AnyEvent
+from headrace_schemas.public import envelope
 
 HEARTBEAT_SECONDS = 10.0
 _HEADERS = [
@@ -29,20 +30,8 @@ def event_name(record: str) -> bytes:
 
 
 def frame(event: AnyEvent) -> bytes:
-    data = block_of(event) if isinstance(event.body, BlockUpdated) else _envelope(event)
+    data = block_of(event) if isinstance(event.body, BlockUpdated) else envelope(event)
     return b"event: %s\ndata: %s\n\n" % (event_name(event.type), documents.dump(data))
-
-
-def _envelope(event: AnyEvent) -> dict[str, Any]:
-    return {
-        "workspace": event.workspace,
-        "kind": event.kind,
-        "id": event.id,
-        "sequence": event.sequence,
-        "source": event.source,
-        "time": event.time,
-        "body": event.body,
-    }
 
 
 class Streams:

@@ -17,6 +17,9 @@ from headrace_projections.projection import VIEWS_SCHEMA, Projection
 from headrace_schemas.errors import Code, Refused, invalid
 
 STATUS_VIEW = "projection_status"
+_OF_GENERATION = ("projection", "version", "log_id", "error")
+_OF_POSITION = ("partition", "number", "next_offset", "event_time")
+STATUS_COLUMNS = ("workspace", *_OF_GENERATION, *_OF_POSITION)
 
 
 class State(StrEnum):
@@ -144,8 +147,8 @@ def _status(connection: sa.Connection, views_schema: str) -> sa.Select[Any]:
     return (
         sa.select(
             sa.cast(sa.null(), sa.Text).label("workspace"),
-            *generations.c["projection", "version", "log_id", "error"],
-            *positions.c["partition", "number", "next_offset", "event_time"],
+            *generations.c[_OF_GENERATION],
+            *positions.c[_OF_POSITION],
         )
         .join_from(generations, positions)
         .where(generations.c.id.in_(live))

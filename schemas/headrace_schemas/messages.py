@@ -12,6 +12,8 @@ from msgspec import Struct
 from headrace_schemas.errors import Code, HeadraceError, Refused, Unavailable
 from headrace_schemas.fields import JsonObject, Name, clean_text, to_datetime
 
+_PASSING = (Code.SEGMENT_ALLOCATE_FAILED, Code.CLOCK_BACKWARD, Code.SEQUENCE_OVERFLOW)
+
 
 class Record(Struct, frozen=True):
     """An Avro record. On its own, it is a part of a message."""
@@ -53,7 +55,7 @@ class Refusal(Reply, frozen=True):
 
     def error(self) -> HeadraceError:
         code = Code(self.code) if self.code in Code.__members__ else Code.UNSUPPORTED
-        group = Unavailable if code.status in (429, 503) else Refused
+        group = Unavailable if code.status in (429, 503) or code in _PASSING else Refused
         return group(code, self.message, self.details)
 
 

@@ -89,8 +89,10 @@ def _events():
         "# Events\n\nAn `Event` has `workspace`, `kind` and `id` (its entity), `sequence` (within "
         "the entity), `number` (within\nthe partition), `command_id`, `source`, `time` and a "
         "`body` of one of these types. A field that ends in\n`_us` is in microseconds. Types that "
-        "`headrace` exports can be [projected](../projections.md); the rest\ncan be watched, and "
-        "read as [Avro](../wire-format.md).\n"
+        "`headrace` exports can be [projected](../projections.md); any of a\nworkspace can be "
+        "watched. Those of API keys, settings, task queues and worker ids belong to no\nworkspace, "
+        "and can only be read as [Avro](../wire-format.md). The fields here are Avro's: a stream "
+        "leaves out\nthose that serve only Headrace's own state.\n"
     )
     ours = [cls for cls in message_types() if cls.__module__.startswith("headrace_schemas")]
     facts = sorted((cls for cls in ours if issubclass(cls, Fact)), key=domain)

@@ -16,25 +16,13 @@ from headrace_gateway import app, openapi
 from headrace_gateway.gate import Gate
 from headrace_gateway.settings import GatewaySettings
 from headrace_projections.domains import built_in
+from headrace_projections.generations import STATUS_COLUMNS, STATUS_VIEW
 from headrace_schemas.environment import variable
+from headrace_schemas.messages import Event
+from headrace_schemas.public import INTERNAL, envelope
 from tests.contracts.reference import SETTINGS
 
 RECORD = Path(__file__).with_name("surface.txt")
-# Fields of public events that only `evolve` reads.
-INTERNAL = {
-    "ProcessStarted.plan",
-    "ProcessStarted.parent",
-    "WorkflowPublished.plan",
-    "CreditsFrozen.digest",
-    "Balance.movements",
-    "BatchProgress.offered",
-    "IdRangeGranted.tokens",
-    "IdRangeGranted.filled_us",
-    "IdRangeGranted.skipped",
-    "LeaseGranted.ticket",
-    "NodeFailed.resumes",
-    "NodeStarted.due_us",
-}
 
 
 def _signature(name, function):
@@ -93,6 +81,9 @@ def _members(cls, reached):
 def _python():
     reached, seen = [getattr(headrace, name) for name in headrace.__all__], set()
     yield from (f"headrace.{name}" for name in headrace.__all__)
+    yield from (
+        f"HeadraceError.{name}" for name in vars(headrace.Refused(headrace.Code.NOT_FOUND, ""))
+    )
     while reached:
         if (cls := reached.pop()) not in seen:
             seen.add(cls)
@@ -113,6 +104,9 @@ def _routes():
     for path, methods in document["paths"].items():
         for method, route in methods.items():
             yield f"{method.upper()} {path}"
+            for (scheme,) in route["security"]:
+                credential = document["components"]["securitySchemes"][scheme]
+                yield f"{method.upper()} {path} {credential['in']} {credential['name']}"
             for parameter in route.get("parameters", ()):
                 yield f"{method.upper()} {path} {parameter['in']} {parameter['name']}"
     for name, schema in document["components"]["schemas"].items():
@@ -126,6 +120,8 @@ def lines():
         *_python(),
         *_commands("$ headrace", program),
         *_routes(),
+        *(f"stream {name}" for name in envelope(Event("", "", "", 1, 1, "", "", 0, None))),
+        *(f"view {STATUS_VIEW}: {name}" for name in STATUS_COLUMNS),
         *(variable(name) for cls in SETTINGS for name in cls.__struct_fields__),
         *(
             f"view {name} {place}: {column.name}"

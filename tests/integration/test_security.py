@@ -74,7 +74,7 @@ def test_every_role_works_with_sasl_and_tls(tmp_path):
         for role in ("processor", "projector", "worker"):
             deployment.start(role)
         gateway = cleanup.enter_context(closing(Gateway(deployment)))
-        deployment.cli("status", "--wait", 90)
+        deployment.cli("status", "--wait-seconds", 90)
         printed = subprocess.check_output([sys.executable, "-c", SERVICE], env=deployment.env)
         status, api_key = printed.decode().split()
         assert status == "completed"

@@ -273,7 +273,7 @@ def test_the_command_line_names_faults_and_unserved_nodes(hr, deployment, tmp_pa
     assert "f.yaml:4: nodes[0].handlr: unknown key 'handlr'" in refused.stderr
     hr.workflows.publish(dag(**{"[red]a": {"handler": "nobody"}}))
     hr.processes.start("flow", process_id="p")
-    [row] = [line for line in cli("processes", "show", "p").stdout.splitlines() if "[red]a" in line]
+    [row] = [line for line in cli("processes", "get", "p").stdout.splitlines() if "[red]a" in line]
     assert "queued" in row and "no worker serves 'nobody'" in row
     assert hr.processes.cancel("p").status == "cancelled"
     again = cli("processes", "start", "flow", "--id", "p", "--wait", check=False)

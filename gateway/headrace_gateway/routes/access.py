@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Annotated
 
 from litestar import Router, delete, get, post
-from litestar.params import FromPath, FromQuery
+from litestar.params import FromPath, FromQuery, JSONBody
 from msgspec import Meta, Struct, field
 
 from headrace_gateway.callers import Caller
@@ -67,8 +67,8 @@ async def get_identity(request: Call) -> Identity:
     return Identity(key_id, workspace, scopes, sources, priority, operator, to_datetime(expiry))
 
 
-@post("/tokens", policy=ANY, status_code=200)
-async def create_token(request: Call, data: TokenRequest = _USUAL_TOKEN) -> Token:
+@post("/tokens", policy=ANY, status_code=200, idempotent=False)
+async def create_token(request: Call, data: JSONBody[TokenRequest] = _USUAL_TOKEN) -> Token:
     """A short-lived stand-in for the key, for a browser. It ends when its key does."""
     caller = request.caller
     if caller.is_token:
@@ -82,7 +82,7 @@ async def create_token(request: Call, data: TokenRequest = _USUAL_TOKEN) -> Toke
 
 
 @post("/admin/api-keys", policy=ADMIN, status_code=201)
-async def create_key(request: Call, data: KeyRequest = _USUAL_KEY) -> NewApiKey:
+async def create_key(request: Call, data: JSONBody[KeyRequest] = _USUAL_KEY) -> NewApiKey:
     """Makes a key to `workspace_id`. `api_key` is shown only here."""
     _check_no_wider(request.caller, data)
     return await request.hr.keys.create(
@@ -124,7 +124,7 @@ async def revoke_key(request: Call, id: FromPath[str]) -> ApiKey:
 
 @post("/admin/api-keys/{id:str}/rotate", policy=ADMIN, status_code=201)
 async def rotate_key(
-    request: Call, id: FromPath[str], data: Rotation = USUAL_ROTATION
+    request: Call, id: FromPath[str], data: JSONBody[Rotation] = USUAL_ROTATION
 ) -> NewApiKey:
     """Makes a key with the same terms. The old one lasts for the overlap."""
     _check_no_wider(request.caller, await _own_key(request, id))

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from litestar import Router, get, post, put
-from litestar.params import FromPath
+from litestar.params import FromPath, JSONBody
 from msgspec import Meta
 
 from headrace_client.dead_letters import DeadCommand
@@ -34,14 +34,14 @@ class SourceTerms(Body, frozen=True, kw_only=True):
 
 
 @post("/admin/wallets/{workspace:str}/credits", policy=OPERATOR, status_code=200, idempotent=False)
-async def grant_credits(request: Call, workspace: FromPath[str], data: Credits) -> Wallet:
+async def grant_credits(request: Call, workspace: FromPath[str], data: JSONBody[Credits]) -> Wallet:
     """Tops up a wallet. A `reference` counts once, for ever."""
     request.visit.caller = request.caller.within(workspace)
     return await request.hr.wallets.top_up(data.amount, reference=data.reference)
 
 
 @put("/admin/task-kinds/{kind:str}", policy=OPERATOR)
-async def set_kind(request: Call, kind: FromPath[str], data: KindTerms) -> Kind:
+async def set_kind(request: Call, kind: FromPath[str], data: JSONBody[KindTerms]) -> Kind:
     """Changes the given terms of a kind of task. A cap of 0 is no cap."""
     return await request.hr.admin.set_kind(
         kind,
@@ -59,7 +59,7 @@ async def list_kinds(request: Call) -> Items[Kind]:
 
 
 @put("/admin/sources/{name:str}", policy=OPERATOR)
-async def set_source(request: Call, name: FromPath[str], data: SourceTerms) -> Source:
+async def set_source(request: Call, name: FromPath[str], data: JSONBody[SourceTerms]) -> Source:
     """Adds or changes a source."""
     return await request.hr.admin.set_source(
         name,

@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from litestar import Router, get, post
-from litestar.params import FromPath, FromQuery
+from litestar.params import FromPath, FromQuery, JSONBody
 from msgspec.structs import asdict
 
 from headrace_gateway.calls import Body, Call, Cursor, Fresh, Limit, Ok
@@ -56,7 +56,7 @@ async def list_ledger(
 
 
 @post("/batches", policy=COSTLY, status_code=202, fails=[402])
-async def submit_batch(request: Call, data: Submission) -> Submitted:
+async def submit_batch(request: Call, data: JSONBody[Submission]) -> Submitted:
     """Freezes the price of the items, and queues a task for each.
 
     It needs `Idempotency-Key`, or else `X-Request-Id`. Each value opens one batch, for ever.
@@ -146,7 +146,9 @@ async def get_webhook_secret(request: Call) -> WebhookSecret:
 
 
 @post("/webhook-secret/rotate", policy=WRITE, status_code=200)
-async def rotate_webhook_secret(request: Call, data: Rotation = USUAL_ROTATION) -> WebhookSecret:
+async def rotate_webhook_secret(
+    request: Call, data: JSONBody[Rotation] = USUAL_ROTATION
+) -> WebhookSecret:
     """Makes a new secret. For the overlap, messages are signed with the last one too."""
     return await request.hr.webhooks.rotate_secret(
         overlap_seconds=data.overlap_seconds, idempotency_key=request.idempotency_key

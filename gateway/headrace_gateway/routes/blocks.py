@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Annotated, Any, Literal, TypeVar
 
 from litestar import Response, Router, delete, get, patch, post, put
-from litestar.params import FromPath, FromQuery, QueryParameter
+from litestar.params import FromPath, FromQuery, JSONBody, QueryParameter
 from msgspec import Meta, Struct
 
 from headrace_client.blocks import Blocks, WriteOptions
@@ -29,6 +29,10 @@ _ETAG = re.compile(r'(?:W/)?"?([0-9]{1,18})"?')  # a proxy that compresses makes
 _WRITES: dict[str, Any] = {"policy": WRITE, "status_code": 200, "reads": ["If-Match"]}
 
 Source = Annotated[str | None, QueryParameter(description="Who writes, unless the body says")]
+PatchTerms = Annotated[
+    str | None,
+    QueryParameter(description="For a patch, JSON with `fence`, `hold_seconds` or `updated_by`"),
+]
 VersionQuery = Annotated[int | None, QueryParameter(ge=0, le=2**62)]
 
 
@@ -82,7 +86,7 @@ _PLAIN = Write()
 
 
 @put("/{id:str}", policy=WRITE, reads=["If-Match", "If-None-Match"])
-async def put_block(request: Call, id: FromPath[str], data: Put) -> Response[BlockWrite]:
+async def put_block(request: Call, id: FromPath[str], data: JSONBody[Put]) -> Response[BlockWrite]:
     """Creates a block or replaces its data.
 
     A stale `expected_version` is a 409 with the current data in `details`.
@@ -108,14 +112,17 @@ async def put_block(request: Call, id: FromPath[str], data: Put) -> Response[Blo
     **_WRITES,
 )
 async def patch_block(
-    request: Call, id: FromPath[str], source: Source = None
+    request: Call, id: FromPath[str], source: Source = None, terms: PatchTerms = None
 ) -> Response[BlockWrite]:
     """Updates fields, each with its own outcome; or applies a patch, all or nothing."""
     media = request.content_type[0].lower()
     if media in (JSON_PATCH, MERGE_PATCH):
-        blocks, options = _writer(request, _PLAIN, source)
+        write = _PLAIN if terms is None else parse(terms.encode(), Write, "`terms`")
+        blocks, options = _writer(request, write, source)
         apply = blocks.patch if media == JSON_PATCH else blocks.merge_patch
         return _tagged(await apply(id, await request.parsed(_ANY), **options))
+    if terms is not None:
+        raise invalid("`terms` is for a patch: field updates carry theirs in the body")
     data = await request.parsed(Updates)
     sources = {request.caller.source(one.source) for one in data.updates if one.source is not None}
     if source is None and all(one.source is not None for one in data.updates):
@@ -125,7 +132,9 @@ async def patch_block(
 
 
 @post("/{id:str}/append", **_WRITES)
-async def append_to_block(request: Call, id: FromPath[str], data: Append) -> Response[BlockWrite]:
+async def append_to_block(
+    request: Call, id: FromPath[str], data: JSONBody[Append]
+) -> Response[BlockWrite]:
     """Adds an item to a list. It is never outranked."""
     blocks, options = _writer(request, data)
     item, unique_by = data.item, data.unique_by
@@ -134,7 +143,7 @@ async def append_to_block(request: Call, id: FromPath[str], data: Append) -> Res
 
 @post("/{id:str}/rollback", **_WRITES)
 async def roll_back_block(
-    request: Call, id: FromPath[str], data: Rollback = _ONE_BACK
+    request: Call, id: FromPath[str], data: JSONBody[Rollback] = _ONE_BACK
 ) -> Response[BlockWrite]:
     """Makes a new version with an earlier one's content; by default, the one before."""
     blocks, options = _writer(request, data)
@@ -143,7 +152,7 @@ async def roll_back_block(
 
 @post("/{id:str}/release", **_WRITES)
 async def release_block(
-    request: Call, id: FromPath[str], data: Release = _EVERY_FIELD
+    request: Call, id: FromPath[str], data: JSONBody[Release] = _EVERY_FIELD
 ) -> Response[BlockWrite]:
     """Clears the owners at and below a path, or all of them."""
     blocks, options = _writer(request, data)
@@ -152,7 +161,10 @@ async def release_block(
 
 @delete("/{id:str}", **_WRITES)
 async def delete_block(
-    request: Call, id: FromPath[str], expected_version: VersionQuery = None, data: Write = _PLAIN
+    request: Call,
+    id: FromPath[str],
+    expected_version: VersionQuery = None,
+    data: JSONBody[Write] = _PLAIN,
 ) -> Ok:
     """Deletes a block. Its history stays."""
     blocks, options = _writer(request, data, version=expected_version)

@@ -4,6 +4,7 @@ from collections.abc import Awaitable
 from typing import Annotated, Any
 
 from litestar import Response, Router, get, post
+from litestar.params import JSONBody
 from msgspec import Meta
 
 from headrace_client.ids.sequence import MAX_GENERATE
@@ -31,7 +32,7 @@ class IdRequest(Body, frozen=True, kw_only=True):
 
 
 @post(GENERATE, policy=_POLICY, status_code=200, idempotent=False, replies={200: GeneratedIds})
-async def generate_ids(request: Call, data: IdRequest) -> Response[bytes]:
+async def generate_ids(request: Call, data: JSONBody[IdRequest]) -> Response[bytes]:
     """Identifiers as strings, each issued once.
 
     Where segments fail, Snowflakes stand in; with `allow_uuid`, UUIDv7s stand in for those.

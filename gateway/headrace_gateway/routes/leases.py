@@ -1,7 +1,7 @@
 """Leases."""
 
 from litestar import Router, get, post
-from litestar.params import FromPath, FromQuery
+from litestar.params import FromPath, FromQuery, JSONBody
 
 from headrace_gateway.calls import Body, Call, Cursor, Fresh, Limit
 from headrace_gateway.policy import DRAIN, READ, WRITE
@@ -26,7 +26,7 @@ class Renewal(Holding, frozen=True, kw_only=True):
 
 
 @post("/{name:str}/acquire", policy=WRITE, status_code=200)
-async def acquire_lease(request: Call, name: FromPath[str], data: Acquisition) -> Lease:
+async def acquire_lease(request: Call, name: FromPath[str], data: JSONBody[Acquisition]) -> Lease:
     """Waits in line for up to `wait_seconds`, and is then a 409. `token` grows with each grant."""
     return await request.hr.leases.acquire(
         name,
@@ -38,7 +38,7 @@ async def acquire_lease(request: Call, name: FromPath[str], data: Acquisition) -
 
 
 @post("/{name:str}/renew", policy=DRAIN, status_code=200)
-async def renew_lease(request: Call, name: FromPath[str], data: Renewal) -> Lease:
+async def renew_lease(request: Call, name: FromPath[str], data: JSONBody[Renewal]) -> Lease:
     """Starts the time to live again. A token that no longer holds the lease is a 409."""
     return await request.hr.leases.renew(
         name,
@@ -50,7 +50,7 @@ async def renew_lease(request: Call, name: FromPath[str], data: Renewal) -> Leas
 
 
 @post("/{name:str}/release", policy=DRAIN, status_code=200)
-async def release_lease(request: Call, name: FromPath[str], data: Holding) -> Lease:
+async def release_lease(request: Call, name: FromPath[str], data: JSONBody[Holding]) -> Lease:
     """Passes the lease to the next in line."""
     return await request.hr.leases.release(
         name, token=data.token, holder=data.holder, idempotency_key=request.idempotency_key

@@ -3,7 +3,7 @@
 from typing import Any
 
 from litestar import Router, get, post
-from litestar.params import FromPath, FromQuery
+from litestar.params import FromPath, FromQuery, JSONBody
 
 from headrace_gateway.calls import Body, Call, Cursor, Fresh, Limit
 from headrace_gateway.policy import COSTLY, DRAIN, READ, WRITE
@@ -51,7 +51,9 @@ _OPENING, _START, _RERUN, _CLOSING = Opening(), Start(), Rerun(), Closing()
 
 
 @post("/workflows/{name:str}/processes", policy=COSTLY, status_code=202)
-async def start_process(request: Call, name: FromPath[str], data: Start = _START) -> ProcessHandle:
+async def start_process(
+    request: Call, name: FromPath[str], data: JSONBody[Start] = _START
+) -> ProcessHandle:
     """Runs the workflow. One `process_id` gives one run, for ever."""
     return await as_workflow(request).processes.start(
         name,
@@ -64,7 +66,7 @@ async def start_process(request: Call, name: FromPath[str], data: Start = _START
 
 
 @post("/processes", policy=WRITE, status_code=200)
-async def open_process(request: Call, data: Opening = _OPENING) -> ProcessHandle:
+async def open_process(request: Call, data: JSONBody[Opening] = _OPENING) -> ProcessHandle:
     """Begins a process with no workflow, which collects custom events until it is closed."""
     return await request.hr.processes.open(
         data.process_id, input=data.input, meta=data.meta, idempotency_key=request.idempotency_key
@@ -73,7 +75,7 @@ async def open_process(request: Call, data: Opening = _OPENING) -> ProcessHandle
 
 @post("/processes/{id:str}/close", policy=DRAIN, status_code=200)
 async def close_process(
-    request: Call, id: FromPath[str], data: Closing = _CLOSING
+    request: Call, id: FromPath[str], data: JSONBody[Closing] = _CLOSING
 ) -> ProcessHandle:
     """Ends a process with no workflow: as failed with an `error`, and otherwise as done."""
     return await request.hr.processes.close(
@@ -88,7 +90,9 @@ async def retry_process(request: Call, id: FromPath[str]) -> ProcessHandle:
 
 
 @post("/processes/{id:str}/rerun", policy=COSTLY, status_code=202)
-async def rerun_process(request: Call, id: FromPath[str], data: Rerun = _RERUN) -> ProcessHandle:
+async def rerun_process(
+    request: Call, id: FromPath[str], data: JSONBody[Rerun] = _RERUN
+) -> ProcessHandle:
     """Starts a new process from a node, reusing the results that it does not affect."""
     return await as_workflow(request).processes.rerun(
         id,
@@ -106,7 +110,9 @@ async def cancel_process(request: Call, id: FromPath[str]) -> ProcessHandle:
 
 
 @post("/processes/{id:str}/events", policy=WRITE, status_code=200)
-async def emit_process_event(request: Call, id: FromPath[str], data: CustomEvent) -> ProcessHandle:
+async def emit_process_event(
+    request: Call, id: FromPath[str], data: JSONBody[CustomEvent]
+) -> ProcessHandle:
     """Adds a custom event to a process that has not ended."""
     return await request.hr.processes.emit(
         id,

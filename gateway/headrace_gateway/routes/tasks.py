@@ -5,6 +5,7 @@ from hashlib import blake2b
 from typing import Annotated, Any, TypedDict
 
 from litestar import Router, post
+from litestar.params import JSONBody
 from msgspec import Meta, Struct
 
 from headrace_gateway.calls import Body, Call, Items, Ok
@@ -48,7 +49,7 @@ class _Reach(TypedDict):
 
 
 @post("/claim", policy=WORK, status_code=200)
-async def claim_tasks(request: Call, data: TaskClaim) -> Items[Task]:
+async def claim_tasks(request: Call, data: JSONBody[TaskClaim]) -> Items[Task]:
     """Leases up to `limit` tasks, waiting up to `wait_seconds` for the first."""
     caller = request.caller
     tasks = await request.hr.tasks.claim(
@@ -64,20 +65,20 @@ async def claim_tasks(request: Call, data: TaskClaim) -> Items[Task]:
 
 
 @post("/heartbeat", policy=WORK, status_code=200)
-async def extend_task(request: Call, data: Heartbeat) -> Extended:
+async def extend_task(request: Call, data: JSONBody[Heartbeat]) -> Extended:
     """Starts the task's lease afresh. An old token is a 409."""
     return Extended(await request.hr.tasks.heartbeat(data.token, **_reach(request, data)))
 
 
 @post("/complete", policy=WORK, status_code=200)
-async def complete_task(request: Call, data: Completion) -> Ok:
+async def complete_task(request: Call, data: JSONBody[Completion]) -> Ok:
     """Records the task's result. An old token is a 409."""
     await request.hr.tasks.complete(data.token, data.result, **_reach(request, data))
     return Ok()
 
 
 @post("/fail", policy=WORK, status_code=200)
-async def fail_task(request: Call, data: TaskFailure) -> Ok:
+async def fail_task(request: Call, data: JSONBody[TaskFailure]) -> Ok:
     """Ends the attempt. If it is `retryable` and retries are left, the task is offered again."""
     await request.hr.tasks.fail(
         data.token,
@@ -90,7 +91,7 @@ async def fail_task(request: Call, data: TaskFailure) -> Ok:
 
 
 @post("/hand-back", policy=WORK, status_code=200)
-async def hand_back_task(request: Call, data: Heartbeat) -> Ok:
+async def hand_back_task(request: Call, data: JSONBody[Heartbeat]) -> Ok:
     """Gives the task to the next worker at once, without using up an attempt."""
     await request.hr.tasks.hand_back(data.token, **_reach(request, data))
     return Ok()

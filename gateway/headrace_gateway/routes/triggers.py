@@ -26,7 +26,7 @@ from headrace_schemas.workflows.nouns import Trigger
 _POLICY = Policy(None, adds_tasks=True)
 _HOOK: dict[str, Any] = {
     "policy": _POLICY,
-    "security": ["trigger", "trigger_in_url"],
+    "schemes": ["trigger", "trigger_in_url"],
     "idempotent": True,
     "status_code": 202,
     "replies": {200: Process, 202: ProcessHandle},

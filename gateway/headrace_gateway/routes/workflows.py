@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 from litestar import Router, get, put
-from litestar.params import FromPath, QueryParameter
+from litestar.params import FromPath, JSONBody, QueryParameter
 
 from headrace_client.client import AsyncClient
 from headrace_gateway.calls import Call, Cursor, Fresh, Limit
@@ -19,7 +19,9 @@ def as_workflow(call: Call) -> AsyncClient:
 
 
 @put("/{name:str}", policy=WRITE)
-async def publish_workflow(request: Call, name: FromPath[str], data: dict[str, Any]) -> Publication:
+async def publish_workflow(
+    request: Call, name: FromPath[str], data: JSONBody[dict[str, Any]]
+) -> Publication:
     """Makes the definition the current version, unless it is that already.
 
     It is `{description?, nodes, links?, node_code?, webhooks?}`.

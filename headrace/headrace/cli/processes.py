@@ -107,8 +107,8 @@ def wait_for(
         _wait(hr, process_id, timeout_seconds, as_json)
 
 
-@app.command("show")
-def show_process(
+@app.command()
+def get(
     process_id: str,
     every_node: Annotated[bool, typer.Option("--all", help=f"More than {_ROWS} nodes.")] = False,
     workspace: Workspace = "default",

@@ -13,13 +13,13 @@ from headrace_schemas.pressure import Pressure
 
 
 def status(
-    wait: Annotated[float, typer.Option(help="Seconds to wait for it to be ready.")] = 0,
+    wait_seconds: Annotated[float, typer.Option(help="How long to wait for it to be ready.")] = 0,
     workspace: Workspace = "default",
     as_json: AsJson = False,
 ) -> None:
     """Show members, lag, pressure and dead letters. Exits 1 unless every partition is served."""
     with Client(workspace=workspace) as hr:
-        found = _when_ready(hr, time.monotonic() + wait)
+        found = _when_ready(hr, time.monotonic() + wait_seconds)
     if as_json:
         print_json(found)
     else:

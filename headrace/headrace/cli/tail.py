@@ -3,12 +3,12 @@
 from itertools import islice
 from typing import Annotated
 
-import msgspec
 import typer
 
 from headrace.cli.common import AsJson, Workspace, console, text
 from headrace_client.client import Client
 from headrace_schemas import documents
+from headrace_schemas.public import envelope
 
 
 def tail(
@@ -24,10 +24,15 @@ def tail(
     """Follow events as they commit. With --json, each is one line with its position."""
     with Client(workspace=workspace) as hr, hr.events.watch(kind=kind, id=id, after=after) as watch:
         for event in islice(watch, limit):
+            shown = envelope(event)
             if as_json:
-                extra = {"type": event.type, "position": watch.position}
-                typer.echo(documents.dump(msgspec.structs.asdict(event) | extra))
+                extra = {
+                    "type": event.type,
+                    "command_id": event.command_id,
+                    "position": watch.position,
+                }
+                typer.echo(documents.dump(shown | extra))
             else:
                 entity = f"{event.kind} {event.id} #{event.sequence}"
                 line = f"{event.time:%H:%M:%S} {entity} {event.type} by {event.source} "
-                console.print(text(line) + text(event.body), no_wrap=True, overflow="ellipsis")
+                console.print(text(line) + text(shown["body"]), no_wrap=True, overflow="ellipsis")

@@ -44,7 +44,7 @@ class Stack:
         self.postgres = Postgres(self.directory)
         self.roles = [Program(self, role, "headrace", role) for role in ROLES]
         self.setup = Program(self, "setup", "headrace", "setup")
-        self.status = Program(self, "status", "headrace", "status", "--wait", "90")
+        self.status = Program(self, "status", "headrace", "status", "--wait-seconds", "90")
         self.entrance = Program(self, "entrance", "headrace.stack.entrance")
         self.supervisor = Program(self, "supervisor", "headrace.stack.supervisor")
 
@@ -95,7 +95,11 @@ class Stack:
             "HEADRACE_STATE_DIR": str(self.directory / "state"),
             "HEADRACE_ALLOW_ADDRESSES": "127.0.0.0/8,::1/128",
             **{f"HEADRACE_RATE_LIMIT_{x}": "0" for x in ("GLOBAL", "ADDRESS", "KEY", "COSTLY")},
-            **({"HEADRACE_PORT": str(self._saved["gateway_port"])} if role == "gateway" else {}),
+            **(
+                {"HEADRACE_LISTEN_PORT": str(self._saved["gateway_port"])}
+                if role == "gateway"
+                else {}
+            ),
         }
 
     def stop_members(self) -> None:

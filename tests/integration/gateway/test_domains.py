@@ -52,6 +52,18 @@ def test_an_outranked_update_is_an_outcome_and_is_in_the_history(api):
     assert ok(moved)["data"] == {"was": "done"}
 
 
+def test_a_patch_carries_its_fence_in_the_query(api, hr):
+    def patch(token, media="application/merge-patch+json"):
+        terms = {"fence": {"lease": "l", "token": token}, "updated_by": {"process_id": "p"}}
+        options = {"params": {"terms": json.dumps(terms)}, "headers": {"Content-Type": media}}
+        return api.patch("/blocks/b", json={"n": token}, **options)
+
+    hr.blocks.put("b", {})
+    assert ok(patch(2))["updated_by"]["process_id"] == "p"
+    assert refusal(patch(1)) == (409, "STALE_FENCE")
+    assert "`terms` is for a patch" in patch(3, "application/json").text
+
+
 def test_a_retried_append_happens_once_on_any_gateway(api, other_gateway, key):
     ok(api.put("/blocks/b", json={"data": {}}))
     append = {"json": {"field_path": "list", "item": "Ü"}, "headers": {"Idempotency-Key": "once"}}

@@ -1,5 +1,6 @@
 """The event stream loses and repeats nothing."""
 
+import json
 import socket
 from itertools import islice
 from urllib.parse import urlsplit
@@ -17,6 +18,18 @@ def write(hr, numbers, blocks=5, padding=""):
 
 def numbers(events):
     return [event.data["data"]["n"] for event in events]
+
+
+def test_a_stream_and_tail_give_an_events_documented_fields(api, hr, site):
+    hr.workflows.publish({"name": "w", "nodes": [{"id": "a", "handler": "h"}]})
+    hr.processes.start("w", input=7)
+    with stream(api, kind="process", after="start") as (_, events):
+        sent = next(events).data
+    assert (sent["body"]["workflow"], sent["body"]["version"], sent["body"]["input"]) == ("w", 1, 7)
+    assert "plan" not in sent["body"]
+    first = ("--kind", "process", "--after", "start", "--limit", 1, "--json")
+    printed = json.loads(site.cli("tail", *first, "-w", hr.workspace).stdout)
+    assert printed == printed | sent | {"type": "ProcessStarted"}
 
 
 def test_a_stream_gives_the_block_as_get_does_and_only_what_was_asked(api, gateway, hr, site):

@@ -21,7 +21,7 @@ def _process(event: AnyEvent, **values: Any) -> Change:
 
 
 def _node(event: AnyEvent, index: int, **values: Any) -> Change:
-    return Update(nodes, workspace=event.workspace, process_id=event.id, position=index, **values)
+    return Update(nodes, workspace=event.workspace, process_id=event.id, index=index, **values)
 
 
 def _nodes(event: AnyEvent, refs: Iterable[facts.NodeRef], **values: Any) -> Iterator[Change]:
@@ -70,11 +70,11 @@ def _started(event: Event[facts.ProcessStarted]) -> Iterator[Change]:
         started_at=event.time,
     )
     code = {entry.spec.name: entry.spec for entry in plan.code} if plan else {}
-    for position, node in enumerate(planned):
+    for index, node in enumerate(planned):
         yield Upsert(
             nodes,
             **key,
-            position=position,
+            index=index,
             node_id=node.spec.id,
             status=NodeStatus.PENDING,
             kind=task_kind(node.spec, code),

@@ -36,7 +36,7 @@ def list_nodes(
     snapshot: Snapshot, key: Key, status: str | None, limit: int, cursor: str | None
 ) -> Page[Node]:
     query = rows_of(_NODES, key.workspace, process_id=key.id, status=status)
-    page = snapshot.page(query, noun(Node), order=[_NODES.c.position], limit=limit, cursor=cursor)
+    page = snapshot.page(query, noun(Node), order=[_NODES.c["index"]], limit=limit, cursor=cursor)
     if not page.items:
         get_process(snapshot, key)
     return page

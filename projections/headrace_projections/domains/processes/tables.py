@@ -47,7 +47,7 @@ processes = _of_process(
 
 nodes = _of_process(
     "nodes",
-    sa.Column("position", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("index", sa.Integer, primary_key=True, autoincrement=False),
     _required("node_id", sa.Text),
     _required("status", sa.Text),
     sa.Column("kind", sa.Text),
