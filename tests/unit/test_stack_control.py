@@ -25,11 +25,13 @@ def test_a_directory_that_cannot_be_made_is_explained(tmp_path):
 def test_roles_ignore_the_settings_of_another_cluster(tmp_path, monkeypatch):
     monkeypatch.setenv("HEADRACE_KAFKA", "production.invalid:9092")
     monkeypatch.setenv("HEADRACE_PREFIX", "production")
+    monkeypatch.setenv("HEADRACE_LISTEN_HOST", "0.0.0.0")
     stack = Stack(tmp_path)
     stack.prepare()
     environment = stack.environment("processor")
     assert environment["HEADRACE_KAFKA"] == stack.broker.address
     assert "HEADRACE_PREFIX" not in environment
+    assert "HEADRACE_LISTEN_HOST" not in stack.environment("gateway")
 
 
 def test_each_stack_keeps_its_own_master_key(tmp_path):

@@ -87,7 +87,7 @@ class Stack:
 
     def environment(self, role: str) -> dict[str, str]:
         # The caller's shell may describe another cluster, with its own prefix and credentials.
-        listening = "host", "port", "tls_cert_file", "tls_key_file", "redis_url"
+        listening = "listen_host", "listen_port", "tls_cert_file", "tls_key_file", "redis_url"
         foreign = {variable(field) for field in (*Config.__struct_fields__, *listening)}
         return {
             **{name: value for name, value in os.environ.items() if name not in foreign},
