@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future, InvalidStateError
+from concurrent.futures import Future, InvalidStateError, wait
 from functools import cached_property, partial
 from typing import Any
 
@@ -48,7 +48,7 @@ class Window:
     """Lets a bounded number of operations be in flight.
 
     One that only sends commands ends on the sender's thread. Any other, such as a read or an
-    `update`, runs to its end on the caller's thread before its future is returned.
+    `update`, waits for those before it, and runs to its end on the caller's thread.
     """
 
     _KEPT_FAILURES = 1000
@@ -59,6 +59,7 @@ class Window:
         self._session, self._size, self._flying = session, size, 0
         self._lingering = False
         self._changed = threading.Condition(threading.Lock())
+        self._sent: set[_Outcome] = set()
         self._failures: list[_Outcome] = []
 
     def drive(self, steps: Steps[Any]) -> Future[Any]:
@@ -76,6 +77,7 @@ class Window:
         try:
             step = next(steps)
             if isinstance(step, Send) and not step.command.READ_ONLY:
+                self._sent.add(outcome)
                 if step.then:  # most results of a pipeline are never read
                     outcome.then = step.then
                     step.start(partial(self._end, outcome), linger=True, decode=False)
@@ -84,6 +86,7 @@ class Window:
                 self._lingering = True
             else:
                 self._hurry()
+                wait(self._sent.copy())  # each has a timeout
                 self._end(outcome, run(steps, step))
         except StopIteration as end:
             self._end(outcome, end.value)
@@ -138,6 +141,7 @@ class Window:
                     self._failures = [kept for kept in self._failures if not kept.seen]
                 if len(self._failures) < self._KEPT_FAILURES:
                     self._failures.append(outcome)
+            self._sent.discard(outcome)
             self._flying -= 1
             if self._flying <= self._size // 2:
                 self._changed.notify_all()

@@ -1,6 +1,7 @@
 """Sends commands, repeats them until they are answered, and hands each its reply."""
 
 import logging
+import math
 import os
 import threading
 import time
@@ -47,6 +48,7 @@ class _Pending:
     decode: bool
     done: Done
     loop: AbstractEventLoop | None
+    asked_at: float
     deadline: float
     send_at: float = 0.0
     backoff: float = _FIRST_RESEND_SECONDS
@@ -63,6 +65,7 @@ class Sender:
         self._held: dict[AbstractEventLoop, list[_Pending]] = {}
         self._producers: dict[bool, Producer] = {}
         self._stalled: set[bool] = set()  # producers with a command that the sweep must send
+        self._answered_from = math.inf  # the oldest lingering command answered since the sweep
         self._lock = threading.Lock()
         self._closed = False
         self.reachable = True
@@ -113,7 +116,7 @@ class Sender:
             headers.append((protocol.TRACE_HEADER, traceparent))
         now, record = time.monotonic(), (key.encode(), value, headers)
         pending = _Pending(
-            command_id, *record, command.READ_ONLY, linger, decode, done, loop, now + timeout
+            command_id, *record, command.READ_ONLY, linger, decode, done, loop, now, now + timeout
         )
         with self._lock:
             if self._closed:
@@ -183,7 +186,7 @@ class Sender:
         try:
             while not self._closed:
                 _end(
-                    (pending, _reply(answer.message, pending.decode))
+                    self._answered(pending, answer.message)
                     for message in fetch(self._consumer, 100, _SWEEP_SECONDS)
                     if not message.error() and message.headers() == mine
                     for answer in codec.decode(message.value()).answers
@@ -200,6 +203,11 @@ class Sender:
             self._producers.clear()
             self._consumer.close()
 
+    def _answered(self, pending: _Pending, message: bytes) -> tuple[_Pending, Any]:
+        if pending.linger and pending.asked_at < self._answered_from:
+            self._answered_from = pending.asked_at
+        return pending, _reply(message, pending.decode)
+
     def _sweep(self, now: float) -> None:
         if not self.reachable:
             self._probe()
@@ -215,8 +223,12 @@ class Sender:
             for tag, pending in list(self._pending.items()):
                 if now >= pending.deadline:
                     expired.append(self._pending.pop(tag))
+                elif pending.linger and pending.sent and pending.asked_at > self._answered_from:
+                    # Its line is moving, and a copy would only make that longer.
+                    pending.send_at = max(pending.send_at, now + _FIRST_RESEND_SECONDS)
                 elif now >= pending.send_at:
                     self._produce(pending, now)
+            self._answered_from = math.inf
         _end((pending, self._silence(pending)) for pending in expired)
 
     def _silence(self, pending: _Pending) -> HeadraceError:

@@ -112,7 +112,8 @@ def test_a_pipeline_keeps_its_order_when_the_producers_queue_is_full(deployment,
     monkeypatch.setattr(Config, "producer_options", lambda config: usual(config) | small)
     with deployment.client(workspace=hr.workspace) as hr, hr.pipeline() as pipe:
         futures = [pipe.blocks.put("b", [n, "x" * (20_000 if n % 3 else 1)]) for n in range(30)]
-    assert [future.result().version for future in futures] == list(range(1, 31))
+        futures.append(pipe.blocks.update("b", lambda data: data[0]))
+    assert [future.result().version for future in futures] == list(range(1, 32))
 
 
 def test_ctrl_c_during_a_pipelined_write_leaves_the_client_working(hr, monkeypatch):
