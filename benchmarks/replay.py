@@ -1,7 +1,6 @@
 """Times a replay, a bare COPY of the same rows, and a processor's restore from the log."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -12,7 +11,7 @@ from tempfile import TemporaryFile, mkdtemp
 import httpx
 import psycopg
 
-from benchmarks.harness import Bench
+from benchmarks.harness import Bench, resident_mb
 from headrace_projections.domains.blocks import PROJECTION
 from tests.support.deployment import Deployment
 from tests.support.waiting import wait_until
@@ -23,12 +22,15 @@ def replay_seconds(deployment: Deployment, events: int, peaks: list[float]) -> f
     deployment.cli("replay", "--discard")
     deployment.administer("CHECKPOINT")
     command, began = [sys.executable, "-m", "headrace", "replay", "--json"], time.monotonic()
+    sizes = []
     with subprocess.Popen(command, env=deployment.env, stdout=subprocess.PIPE) as process:
-        *_, usage = os.wait4(process.pid, 0)
+        while process.poll() is None:  # its `ru_maxrss` would start from this process's size
+            sizes.append(resident_mb(process.pid))
+            time.sleep(0.05)
         seconds, (printed, _) = time.monotonic() - began, process.communicate()
     assert json.loads(printed)["events"] == events
     assert deployment.sql("SELECT count(*) FROM headrace.block_history") == [{"count": events}]
-    peaks.append(usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3))
+    peaks.append(max(sizes))
     return seconds
 
 
