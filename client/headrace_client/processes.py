@@ -9,6 +9,7 @@ from headrace_client.steps import Steps
 from headrace_client.waiting import until_ended
 from headrace_client.workflows import check_version
 from headrace_projections.domains.processes import PROJECTION, queries
+from headrace_schemas.errors import Code, OutcomeUnknown, Refused
 from headrace_schemas.fields import check_name, clean_text
 from headrace_schemas.keys import Key
 from headrace_schemas.pages import Consistency, Page
@@ -201,7 +202,15 @@ class Processes(Domain[M]):
             # The id follows from the key, so that sending again cannot start a second run.
             key = new_command_id() if key is None else key
             process_id = str(uuid.uuid5(_IDS, ascii(key)))
-        return self._tell(process_id, command, key)
+        try:
+            return (yield from self._tell(process_id, command, key))
+        except OutcomeUnknown as error:
+            error.details["process_id"] = process_id
+            raise
+        except Refused as error:
+            if error.code is not Code.COMMAND_EXPIRED:
+                raise
+        return (yield from self._tell(process_id, command, None))  # one id is one run, for ever
 
     def _tell(
         self, process_id: str, command: commands.ProcessCommand, key: str | None

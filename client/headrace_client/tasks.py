@@ -1,18 +1,22 @@
 """Pulling tasks by hand. A `Worker` does all of this for its handlers."""
 
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
+from headrace_client.lateness import again_if_late
 from headrace_client.node_payloads import with_payload
 from headrace_client.operations import Domain, M, operation
 from headrace_client.steps import Steps
 from headrace_projections.domains import tasks as queries
-from headrace_schemas.errors import Code, Refused
+from headrace_schemas.documents import dump
+from headrace_schemas.errors import Code, HeadraceError, Refused, Unavailable
 from headrace_schemas.fields import check_name, clean_text, to_datetime
 from headrace_schemas.pages import Consistency
+from headrace_schemas.processes.commands import BY_REFERENCE
 from headrace_schemas.tasks.nouns import Task, WorkerSeen
 from headrace_schemas.tasks.owners import OwnerKind
-from headrace_schemas.tasks.queues import QueueCommand, queue_key
+from headrace_schemas.tasks.queues import LIST_BYTES, QueueCommand, queue_key
 from headrace_schemas.tasks.workers import (
     DEFAULT_LEASE_SECONDS,
     AttemptEnd,
@@ -92,10 +96,12 @@ class Tasks(Domain[M]):
         command = ClaimTasks(claim, source=self._source)
         key = queue_key(check_name(kind, "a kind"))
         wait = wait_seconds if isinstance(wait_seconds, int | float) else 0
-        reply = yield self._send(key, command, idempotency_key=idempotency_key, wait_seconds=wait)
-        tasks = []
-        for task in granted_tasks(kind, reply):
-            tasks.append((yield from with_payload(self, task)))
+        send = self._send(key, command, idempotency_key=idempotency_key, wait_seconds=wait)
+        tasks, rest = yield from self._filled(granted_tasks(kind, (yield from again_if_late(send))))
+        if rest:
+            handed = [AttemptResult(task.token, AttemptEnd.HANDED_BACK) for task in rest]
+            with suppress(HeadraceError):  # their leases lapse
+                yield self._send(key, FinishTasks(handed, claim.workspace, source=self._source))
         return tasks
 
     @operation
@@ -164,6 +170,23 @@ class Tasks(Domain[M]):
             lambda snapshot: queries.open_count(snapshot, self._workspace),
             consistency,
         )
+
+    def _filled(self, granted: list[Task]) -> Steps[tuple[list[Task], list[Task]]]:
+        """The tasks with their payloads, and those whose large payloads did not fit or come."""
+        tasks, rest, room = [], [], LIST_BYTES
+        for task in granted:
+            if task.payload != BY_REFERENCE:
+                tasks.append(task)
+            elif room <= 0:
+                rest.append(task)
+            else:
+                try:
+                    tasks.append((yield from with_payload(self, task)))
+                    room -= len(dump(tasks[-1].payload))
+                except Unavailable:
+                    rest.append(task)
+                    room = 0
+        return tasks, rest
 
     def _scope(self, all_workspaces: bool) -> str | None:
         return None if all_workspaces else self._workspace

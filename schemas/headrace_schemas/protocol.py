@@ -3,6 +3,7 @@
 import os
 import re
 import time
+from hashlib import blake2b
 
 from headrace_schemas.fields import SECOND
 from headrace_schemas.messages import Command, Reply
@@ -24,6 +25,16 @@ RESTORING = -1
 
 def new_command_id() -> str:
     return f"auto-{time.time_ns() // 1_000_000:011x}-{os.urandom(10).hex()}"
+
+
+def next_command_id(refused: str) -> str:
+    """The id to try again under. A generated one keeps its refusal, and a caller's own does not.
+
+    It follows from the old one, so that a repeat of both still acts once.
+    """
+    if found := _GENERATED_ID.fullmatch(refused):
+        return f"auto-{found[1]}-{blake2b(refused.encode(), digest_size=10).hexdigest()}"
+    return refused
 
 
 def generated_at_us(command_id: str) -> int | None:

@@ -217,6 +217,23 @@ def test_an_api_key_that_timed_out_is_the_same_when_sent_again(new_deployment, m
         assert [listed.id for listed in hr.keys.list().items] == [key.id]
 
 
+def test_a_lease_and_a_claim_that_grew_late_are_decided_when_sent_again(new_deployment):
+    def ask(hr, keys=(None, None)):
+        return (
+            hr.leases.acquire("l", ttl_seconds=9, wait_seconds=0, idempotency_key=keys[0]),
+            hr.tasks.claim("k", worker_id="w", lease_seconds=9, idempotency_key=keys[1]),
+        )
+
+    deployment = new_deployment()
+    with deployment.client() as hr:
+        with hr.using(timeout_seconds=3.5).pipeline() as pipe:
+            keys = [future.exception().idempotency_key for future in ask(pipe)]
+        deployment.start_all()
+        lease, tasks = ask(hr, keys)
+        assert (lease.status, tasks) == ("held", [])
+        assert ask(hr, keys) == (lease, tasks)
+
+
 def test_a_wrong_address_is_named():
     address = f"127.0.0.1:{free_port()}"
     with Client(kafka=address) as hr, pytest.raises(Unavailable, match=address):

@@ -113,6 +113,7 @@ def test_the_holder_is_told_on_its_event_loop_when_the_lease_is_lost(hr, deploym
 
 def test_a_repeated_acquire_gets_the_same_grant(hr):
     first = hr.leases.acquire("deploy", idempotency_key="k")
+    assert first.holder == "k"  # so the same call from another process is the same command
     assert hr.leases.acquire("deploy", idempotency_key="k") == first == hr.leases.get("deploy")
     assert hr.leases.renew("deploy", token=first.token).expires_at >= first.expires_at
 

@@ -103,6 +103,22 @@ def test_order_and_a_sleep_outlast_a_killed_processor_and_worker(
         assert (nap.ended_at - nap.started_at).total_seconds() >= 3
 
 
+def test_a_claim_hands_back_the_large_payloads_that_do_not_fit(hr):
+    hr.workflows.publish(dag(**{f"n{n}": {"handler": "large"} for n in range(8)}))
+    hr.processes.start("flow", input="x" * 900_000)
+    terms = {"worker_id": "w", "limit": 8, "wait_seconds": 60}
+    first, second = hr.tasks.claim("large", **terms), hr.tasks.claim("large", **terms)
+    assert (len(first), len(second)) == (5, 3)
+    assert {(task.attempt, len(task.payload["input"])) for task in first + second} == {(1, 900_000)}
+
+
+def test_a_start_sent_again_after_its_key_has_expired_is_one_run(hr):
+    hr.workflows.publish(dag(a={}))
+    long_ago = f"auto-{1:011x}-{0:020x}"
+    first, again = (hr.processes.start("flow", idempotency_key=long_ago) for _ in range(2))
+    assert (first.created, again.created, again.process_id) == (True, False, first.process_id)
+
+
 def test_export_and_import_keep_hashes_and_make_no_version(hr, deployment, tmp_path):
     code = {"name": "f", "language": "python", "source": "def main(*_):\n    return 'Ü'\n"}
     config = {"on": "no", "day": "2026-12-25", "large": 1e21, "[red]": None}

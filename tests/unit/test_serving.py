@@ -2,12 +2,15 @@
 
 import asyncio
 import gzip
+from types import SimpleNamespace
 
 import httpx
 import pytest
 
 from headrace import Code, OutcomeUnknown, TaskError, Unavailable
+from headrace_schemas.processes.commands import BY_REFERENCE
 from headrace_schemas.tasks.workers import (
+    AttemptEnd,
     Claim,
     ClaimTasks,
     ExtendTaskLeases,
@@ -78,3 +81,12 @@ def test_a_compressed_response_is_not_inflated():
     response = httpx.Response(200, headers={"Content-Encoding": "gzip"}, stream=stream)
     with pytest.raises(TaskError, match="compressed"):
         asyncio.run(successful_body(response))
+
+
+def test_a_task_whose_payload_cannot_be_fetched_keeps_its_attempt():
+    async def fill(task):
+        raise Unavailable(Code.SERVICE_UNAVAILABLE, "no processor answered")
+
+    task = SimpleNamespace(token="t", payload=BY_REFERENCE)
+    ended = asyncio.run(Handler(print, Claim("w"), 60).attempt(task, fill))
+    assert ended.result.end is AttemptEnd.HANDED_BACK

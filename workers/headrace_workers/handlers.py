@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
 from headrace_schemas import documents
-from headrace_schemas.errors import Refused
+from headrace_schemas.errors import Refused, Unavailable
 from headrace_schemas.fields import clean_text
 from headrace_schemas.processes.commands import BY_REFERENCE
 from headrace_schemas.tasks.nouns import Task, TaskError
@@ -41,7 +41,10 @@ class Handler:
         """`fill` fetches a large payload. Raises nothing but a cancellation."""
         try:
             if task.payload == BY_REFERENCE:
-                task = await fill(task)
+                try:
+                    task = await fill(task)
+                except Unavailable:  # the handler has not run
+                    return Ended(AttemptResult(task.token, AttemptEnd.HANDED_BACK))
             if self._is_async:
                 value = self._function(task)
             else:

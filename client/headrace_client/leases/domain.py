@@ -7,12 +7,13 @@ from typing import Any, overload
 from msgspec.structs import replace
 
 from headrace_client.choices import check_status
+from headrace_client.lateness import again_if_late
 from headrace_client.leases.holding import HeldLease, Hold, OnLost
 from headrace_client.operations import Async, Domain, M, Sync, operation
 from headrace_client.steps import Steps
 from headrace_producers.holders import this_process
 from headrace_projections.domains import leases as queries
-from headrace_schemas.errors import Unavailable, invalid
+from headrace_schemas.errors import invalid
 from headrace_schemas.fields import check_name
 from headrace_schemas.keys import Key
 from headrace_schemas.leases import (
@@ -25,8 +26,7 @@ from headrace_schemas.leases import (
     lease_after,
 )
 from headrace_schemas.pages import Consistency, Page
-
-_LATE_RETRIES = 2
+from headrace_schemas.protocol import generated_at_us
 
 
 class Leases(Domain[M]):
@@ -86,7 +86,8 @@ class Leases(Domain[M]):
     ) -> Steps[Lease]:
         """Waits in line for up to `wait_seconds` (at most 300), and then raises `LEASE_HELD`.
 
-        `holder` defaults to host:pid. A holder that asks again waits like anyone else.
+        `holder` defaults to an `idempotency_key` of your own, or else to host:pid. A holder that
+        asks again waits like anyone else.
         """
         key = self._key(name)
         return (yield from self._acquire(key, holder, ttl_seconds, wait_seconds, idempotency_key))
@@ -159,13 +160,10 @@ class Leases(Domain[M]):
     ) -> Steps[Lease]:
         if not isinstance(wait, int | float):
             raise invalid(f"wait_seconds must be a number, not {wait!r}")
-        holder = this_process() if holder is None else holder
+        if holder is None:
+            # A caller's own key may come again from another process, and must mean the same.
+            key_is_own = isinstance(idempotency_key, str) and not generated_at_us(idempotency_key)
+            holder = str(idempotency_key) if key_is_own else this_process()
         command = AcquireLease(holder, ttl, wait, source=self._source)
         send = self._send(key, command, idempotency_key=idempotency_key, wait_seconds=wait)
-        for _ in range(_LATE_RETRIES):
-            try:
-                return lease_after((yield send))
-            except Unavailable as error:
-                if "late_seconds" not in error.details:  # else it lay in the log over a failover
-                    raise
-        return lease_after((yield send))
+        return lease_after((yield from again_if_late(send)))

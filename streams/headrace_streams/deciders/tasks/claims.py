@@ -27,7 +27,8 @@ EMPTY = QueueRow()
 
 def claim_or_park(decision: Decision[QueueRow], claim: Claim) -> Verdict:
     if too_late(decision, claim):
-        raise Unavailable(Code.SERVICE_UNAVAILABLE, "the claim waited too long in the log")
+        late = {"late_seconds": decision.waited_us() / SECOND}
+        raise Unavailable(Code.SERVICE_UNAVAILABLE, "the claim waited too long in the log", late)
     if (granted := grant(decision, claim)) or not claim.wait_seconds:
         return QueueReply(granted)
     if not can_park(decision):
