@@ -76,8 +76,8 @@ class RoleNode(Node):
         self.url = f"http://{host.address}:{port}"
         self._monitor = f"http://{host.address}:{monitor_port}"
         settings = NO_LIMITS | {
-            "host": host.address,
-            "port": port,
+            "listen_host": host.address,
+            "listen_port": port,
             "monitor_host": host.address,
             "monitor_port": monitor_port,
             "state_dir": self._state,

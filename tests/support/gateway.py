@@ -18,7 +18,7 @@ NO_LIMITS = {f"rate_limit_{name}": 0 for name in ("global", "address", "key", "c
 class Gateway:
     def __init__(self, deployment, *, wait=True, **settings):
         self.audit = deployment.directory / f"audit-{len(deployment.roles)}.jsonl"
-        settings = {"port": 0, "audit_log": self.audit} | NO_LIMITS | settings
+        settings = {"listen_port": 0, "audit_log": self.audit} | NO_LIMITS | settings
         env = {f"HEADRACE_{name.upper()}": str(value) for name, value in settings.items()}
         self.role = deployment.start("gateway", env=env)
         self._clients = []
