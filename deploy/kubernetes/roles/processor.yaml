@@ -30,7 +30,7 @@ spec:
           volumeMounts:
             - name: state
               mountPath: /var/lib/headrace
-          # At 570 µs a write, one core decides 1,750 a second. With a million blocks it took 429 MB.
+          # A processor uses one core at most. docs/performance.md gives its rate and its memory.
           resources:
             requests: {cpu: "1", memory: 768Mi}
             limits: {memory: 2Gi}

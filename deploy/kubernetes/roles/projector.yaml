@@ -22,7 +22,7 @@ spec:
         - name: headrace
           image: headrace
           args: [projector]
-          # At 120 µs a write, the two need 0.6 cores. A large event can take 200 MB to decode.
+          # The limit leaves room for a large event, which can take 200 MB to decode.
           resources:
             requests: {cpu: 300m, memory: 256Mi}
             limits: {memory: 1Gi}
