@@ -4,23 +4,26 @@ import json
 import math
 import sys
 from html import escape
+from itertools import product
 from pathlib import Path
+from statistics import median
 
 _LEFT, _UNIT, _ROW = 620, 80, 26  # where labels end, and the width of a factor of ten
 
 
 def ratios(results):
-    """Above 1, Headrace is ahead: of a rate or of a time."""
+    """Each of Headrace's contenders beside each peer. Above 1, Headrace is ahead."""
     for result in results:
-        if len(result.get("samples", ())) > 1 and not result["work"].endswith("p99"):
-            medians = {
-                name: sorted(runs)[len(runs) // 2] for name, runs in result["samples"].items()
-            }
-            ours = next(iter(medians.values()))
-            for name, theirs in medians.items():
-                if not name.startswith("Headrace"):
-                    rate = "/s" in result["unit"] or "a second" in result["unit"]
-                    yield f"{result['work']}: {name}", ours / theirs if rate else theirs / ours
+        if "samples" not in result or result["work"].endswith("p99"):
+            continue
+        medians = {name: median(runs) for name, runs in result["samples"].items()}
+        own = [name for name in medians if name.startswith("Headrace")]
+        peers = [name for name in medians if name not in own]
+        is_rate = "/s" in result["unit"] or "a second" in result["unit"]
+        for name, peer in product(own, peers):
+            ours, theirs = medians[name], medians[peer]
+            label = f"{result['work']}{name.removeprefix('Headrace')}: {peer}"
+            yield label, ours / theirs if is_rate else theirs / ours
 
 
 def draw(rows):
