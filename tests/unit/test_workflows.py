@@ -284,6 +284,8 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\n" 
         ("f.yaml", "name: [", "f.yaml: line"),
         ("f.yaml", "", "one mapping"),
         ("f.yaml", b"name: caf\xe9", "cannot be read"),
+        ("f.yaml", "%YAML 1.3\n---\nname: x", "cannot be read: version"),
+        ("f.yaml", "retries: !!int", "cannot be read"),
         ("f.yaml", "a: &a [*a]", "nested too deep"),
         ("f.yaml", BOMB, "too large"),
         ("f.json", '\ufeff{"name": "x",\n"nodez": []}', "f.json:2: nodez: unknown key"),

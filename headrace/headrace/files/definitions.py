@@ -158,7 +158,9 @@ def _parse(raw: bytes, is_json: bool) -> Any:
         mark = error.problem_mark
         cause = ": ".join(filter(None, (error.context, error.problem)))
         raise invalid(f"line {mark.line + 1}, column {mark.column + 1}: {cause:.300}") from None
-    except (YAMLError, ValueError, TypeError, KeyError, RecursionError) as error:
+    except Refused:
+        raise
+    except Exception as error:  # ruamel.yaml meets some faults with an `assert` or an `IndexError`
         raise invalid(f"it cannot be read: {' '.join(str(error).split()):.300}") from None
     if _count_values(document, 0, {}) > _MAX_VALUES:
         raise invalid("with its aliases written out, it is too large")
